@@ -1,0 +1,1 @@
+"""The built-in configs. Hydra reads them as pkg://sweeper.conf."""

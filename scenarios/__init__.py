@@ -1,0 +1,1 @@
+"""What is measured: scenarios, their backends, and our own kernels."""
