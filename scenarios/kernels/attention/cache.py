@@ -1,0 +1,66 @@
+"""Keys and values, dense or paged, and how a kernel finds a token's row in them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Without a page table, request b has page b to itself."""
+
+    k: Tensor  # [pages,page_size,Hkv,D]
+    v: Tensor
+    lengths: tuple[int, ...]
+    page_table: Tensor | None = None  # [B,max_pages]
+
+    @property
+    def heads(self) -> int:
+        return self.k.shape[2]
+
+    @property
+    def dim(self) -> int:
+        return self.k.shape[3]
+
+    @property
+    def block_dim(self) -> int:
+        """The width of a tile: Triton wants a power of two, and a matrix product 16 or more."""
+        return max(16, 1 << (self.dim - 1).bit_length())
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that every attention kernel takes."""
+        table = self.page_table
+        return {
+            "k": self.k,
+            "v": self.v,
+            "k_strides": self.k.stride()[:3],
+            "v_strides": self.v.stride()[:3],
+            "table": table,
+            "table_stride": 0 if table is None else table.stride(0),
+            "PAGE_SIZE": 0 if table is None else self.k.shape[1],
+            "DIM": self.dim,
+            "BLOCK_D": self.block_dim,
+        }
+
+
+@triton.jit
+def locate(table, table_stride, request, position, live, PAGE_SIZE: tl.constexpr):
+    """The page of each position of a request, and its slot in that page."""
+    if PAGE_SIZE == 0:
+        page = request
+        slot = position
+    else:
+        row = table + request.to(tl.int64) * table_stride
+        page = tl.load(row + position // PAGE_SIZE, mask=live, other=0)
+        slot = position % PAGE_SIZE
+    return page, slot
+
+
+@triton.jit
+def offset(strides, first, second, third):
+    """The 64-bit offset of a row in a tensor whose last dimension is head_dim."""
+    fixed = first.to(tl.int64) * strides[0] + third.to(tl.int64) * strides[2]
+    return fixed + second.to(tl.int64) * strides[1]

@@ -1,0 +1,63 @@
+"""The device that a plan is made for, and the launches that it consists of."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+INTERPRETED: bool = triton.knobs.runtime.interpret
+
+
+@dataclass(frozen=True)
+class Chip:
+    """What the configuration rules know of a device."""
+
+    processors: int
+    shared_bytes: int  # the most that one program can have
+    l2_bytes: int
+    hopper: bool
+
+
+@functools.cache
+def chip_of(device: torch.device) -> Chip:
+    if INTERPRETED:  # a made-up chip, on which tiny inputs are split as large ones are on a GPU
+        return Chip(processors=4, shared_bytes=64 << 10, l2_bytes=1 << 16, hopper=False)
+    gpu = torch.cuda.get_device_properties(device)
+    limits = triton.runtime.driver.active.utils.get_device_properties(device.index)
+    hopper = torch.version.hip is None and gpu.major == 9
+    return Chip(gpu.multi_processor_count, limits["max_shared_mem"], gpu.L2_cache_size, hopper)
+
+
+class Launch:
+    """A kernel with its grid, and its arguments and compiler options by name."""
+
+    def __init__(self, kernel: Any, grid: tuple[int, int, int], **arguments: Any) -> None:
+        self.kernel, self.grid, self.arguments = kernel, grid, arguments
+        self._again: Callable[[], None] | None = None
+
+    def __call__(self) -> None:
+        if self._again is not None:
+            self._again()
+            return
+        compiled = self.kernel[self.grid](**self.arguments)
+        if not INTERPRETED:  # the arguments never change, so later calls skip Triton's dispatch
+            values = (self.arguments[name] for name in self.kernel.arg_names)
+            self._again = functools.partial(compiled[self.grid], *values)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Launches that leave their result in `out`."""
+
+    launches: Sequence[Launch]
+    out: Tensor
+
+    def __call__(self) -> Tensor:
+        with torch.cuda.device_of(self.out):
+            for launch in self.launches:
+                launch()
+        return self.out
