@@ -1,0 +1,12 @@
+summary: One decoding step of a ragged batch over a paged KV cache, append included
+module: sweeper.scenarios.paged_decode:SCENARIO
+backends: [sdpa, sdpa_pregathered, triton, flashinfer, flashinfer_preappended]
+baseline: sdpa
+on_gpu: {l2: cold}
+presets:
+  full:
+    - {batch: [1, 8], context: 4096}
+    - {batch: 32, context: 2048}
+    - {batch: 64, context: 1024}
+  small:
+    - {batch: [1, 4], context: 64}

@@ -1,0 +1,172 @@
+"""What scenarios and backends hand to the runner, and what it hands to them.
+
+Everything here is public, under the name `sweeper`. docs/extending.md shows it in use.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+if TYPE_CHECKING:
+    import torch
+    from torch.distributed import ProcessGroup
+
+P = TypeVar("P")
+
+ELEMENT_SIZES = {"bf16": 2, "fp16": 2, "fp32": 4}
+
+
+@dataclass(frozen=True)
+class Param:
+    """One parameter of a scenario, and so one key of the command line and one column.
+
+    A "count" is a whole number and takes `4k`; "bytes" takes `64MiB`, and its column is named
+    `<name>_bytes`; "lengths" is a vector of counts, one for each request.
+    """
+
+    kind: Literal["count", "bytes", "number", "flag", "text", "lengths"]
+    help: str
+    _: KW_ONLY
+    default: Any = None
+    required: bool = False
+    choices: tuple[str, ...] = ()
+    minimum: float = 1
+    maximum: float = 2**53
+    from_lengths: bool = False  # follows from the lengths, so a trace takes its place
+    opt_in: bool = False  # changes the maths: off its default, only for backends that accept it
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What one point asks for. `shape["batch"]` is a parameter's value.
+
+    The geometry is that of one tensor-parallel rank, and 0 where the scenario does not use it.
+    """
+
+    params: Mapping[str, Any]
+    _: KW_ONLY
+    dtype: str = "bf16"
+    q_heads: int = 0
+    kv_heads: int = 0
+    head_dim: int = 0
+    hidden: int = 0
+    world_size: int = 1
+
+    def __getitem__(self, name: str) -> Any:
+        return self.params[name]
+
+    @property
+    def element_size(self) -> int:
+        return ELEMENT_SIZES[self.dtype]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """What one call must do at the least, whichever backend does it. None is "does not apply"."""
+
+    flops: int | None = None  # on one device (the busiest, where they differ)
+    bytes: int | None = None  # read from and written to that device's memory
+    message_bytes: int | None = None  # the size behind algbw
+    bus_factor: float | None = None  # busbw / algbw
+    memory: int | None = None  # one rank's inputs and outputs, if that is more than `bytes`
+    columns: Mapping[str, Any] = field(default_factory=dict)  # more columns for the row
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where a shape is run: one rank, its device and groups, and its source of random numbers."""
+
+    shape: Shape
+    device: torch.device
+    dtype: torch.dtype
+    rank: int = 0
+    group: ProcessGroup | None = None  # NCCL on GPUs, gloo on a CPU
+    cpu_group: ProcessGroup | None = None  # always gloo
+    max_bytes: int = 0  # the largest `Work.message_bytes` of the job
+    seed: int = 0  # the run's; it alone decides what `prepare` may rely on, such as page tables
+    draw: int = 0  # changes whenever new values are wanted
+
+    def generator(self, name: str, rank: int | None = None) -> torch.Generator:
+        """A generator for the input `name`, in this draw, on `rank` (by default this one).
+
+        It starts afresh on each call, so a reference can make another rank's input again.
+        """
+        import torch
+
+        key = f"{self.seed}/{self.draw}/{name}/{self.rank if rank is None else rank}"
+        seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
+        return torch.Generator(self.device).manual_seed(seed)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The right value of one output. Each vector along its last axis is judged by itself."""
+
+    values: torch.Tensor  # equals `output[index]`; in fp32 or fp64 unless `exact`
+    _: KW_ONLY
+    name: str = "output"
+    shape: Sequence[int] | None = None  # of the whole output, where `index` picks a part
+    index: tuple[Any, ...] = ()
+    exact: bool = False  # every element must be equal
+    dtype: torch.dtype | None = None  # of the output, if it is not the point's
+
+
+@dataclass(frozen=True)
+class Write:
+    """A side effect that a call must have: `getattr(problem, name)[index]` becomes `values`."""
+
+    name: str
+    index: tuple[Any, ...]
+    values: torch.Tensor
+
+
+@dataclass(frozen=True)
+class Run:
+    """A timed call with extras. `prepare` may return or yield one in place of a bare function."""
+
+    call: Callable[[], Any]
+    _: KW_ONLY
+    # Entered around the capture of the CUDA graph. If it yields a stream, that one is captured.
+    capture: Callable[[], AbstractContextManager[Any]] | None = None
+    # What the library chose to run, for the row's `backend_detail`.
+    detail: str | None = None
+    # The parts of `call`, in order. Each is also timed by itself, as the column `<name>_us`.
+    stages: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+
+    def __call__(self) -> Any:
+        return self.call()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario(Generic[P]):
+    """What is measured. `P`, the problem, is any object whose attributes hold the inputs."""
+
+    # Names the problem's form. A backend's entry gives one function for each form it serves.
+    interface: str
+    params: Mapping[str, Param]
+    work: Callable[[Shape], Work]
+    # Makes the tensors, and sets what `prepare` may rely on: lengths and page tables.
+    allocate: Callable[[Site], P]
+    # Writes new values into all the other inputs, in place, from `site.generator`.
+    fill: Callable[[P, Site], None]
+    # Called after the backend has run, on inputs that are as `fill` left them but for `writes`.
+    reference: Callable[[P, Site], Expected | Sequence[Expected]]
+
+    # The model's fields that the scenario uses, of q_heads, kv_heads, head_dim and hidden.
+    geometry: tuple[str, ...] = ()
+    # Returns the parameters that follow from the others, or raises ConfigError.
+    resolve: Callable[[Shape], Mapping[str, Any]] | None = None
+    # Like `fill`, but only the inputs that a bound must still read on every call.
+    fill_bound: Callable[[P, Site], None] | None = None
+    # The side effects that a call must have. Any other change to an input makes it wrong...
+    writes: Callable[[P], Sequence[Write]] | None = None
+    # ...but for these inputs, which a call may destroy. They are zeroed for the timing.
+    overwrites: tuple[str, ...] = ()
+    # The "lengths" parameter that `trace=` fills.
+    trace: str | None = None
+    # Builds the timed call around the backend, which is `prepare(its_problem) -> Run`.
+    drive: Callable[[P, Site, Callable[[Any], Run]], Run] | None = None

@@ -1,0 +1,144 @@
+"""A run's rows on disk.
+
+Each row is appended to a journal as soon as it is known. `compact` folds the journals into
+results.parquet, which is replaced in one step. A run's rows are those of both, and of two rows
+for one point the later counts.
+"""
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweeper.errors import ConfigError, RunError
+from sweeper.results.schema import SCHEMA_VERSION, Row, to_table
+
+RESULTS = "results.parquet"
+_JOURNALS = "rows-*.jsonl"
+
+
+class Journal:
+    """One writer's rows, a line each. It is locked while open, so `compact` leaves it alone."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / _JOURNALS.replace("*", f"{time.time_ns()}-{os.getpid()}")
+        try:
+            self._file = self.path.open("xb", buffering=0)
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+
+    def append(self, row: Row) -> None:
+        line = json.dumps(row).encode() + b"\n"
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def cannot_write(path: Path, error: OSError) -> RunError:
+    return RunError(f"cannot write {path}: {error.strerror or error}. No earlier row is lost.")
+
+
+def holds_rows(folder: Path) -> bool:
+    return (folder / RESULTS).exists() or any(folder.glob(_JOURNALS))
+
+
+def read_parquet(path: Path) -> pa.Table:
+    """The table in `path`, if it is whole, ours, and of a schema that this release knows."""
+    try:
+        table = pq.ParquetFile(path).read()
+    except (FileNotFoundError, PermissionError) as error:
+        raise ConfigError(f"cannot read {path}: {os.strerror(error.errno or 0)}") from error
+    except (pa.ArrowException, OSError) as error:
+        with path.open("rb") as file:
+            problem = "truncated or damaged" if file.read(4) == b"PAR1" else "not a Parquet file"
+        raise ConfigError(f"{path} is {problem}") from error
+    if "schema_version" not in table.column_names:
+        raise ConfigError(f"{path} holds no sweeper results: it has no schema_version column")
+    for version in table["schema_version"].unique().to_pylist():
+        _check_version(version, path)
+    return table
+
+
+def read_run(folder: Path) -> pa.Table:
+    """The rows of a run, be it finished, killed or still going."""
+    # Journals first: one that `compact` deletes meanwhile is by then part of the Parquet file.
+    newer = [row for path in sorted(folder.glob(_JOURNALS)) for row in _read_journal(path)]
+    stored = read_parquet(folder / RESULTS) if (folder / RESULTS).exists() else to_table([])
+    if not newer:
+        return stored
+    rows = list({row["point_id"]: row for row in stored.to_pylist() + newer}.values())
+    _set_speedups(rows)
+    return to_table(rows)
+
+
+def compact(folder: Path) -> pa.Table:
+    """Write all the run's rows to results.parquet, and delete the journals that are closed."""
+    closed = [path for path in folder.glob(_JOURNALS) if not _is_open(path)]
+    table = read_run(folder)
+    partial = folder / f".{RESULTS}.partial"
+    try:
+        with partial.open("wb") as file:
+            pq.write_table(table, file, compression="zstd")
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(folder / RESULTS)
+        for path in sorted(closed):
+            path.unlink()
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise cannot_write(folder / RESULTS, error) from error
+    return table
+
+
+def _check_version(version: object, path: Path) -> None:
+    if not isinstance(version, int | float) or not version >= 1:
+        raise ConfigError(f"{path} holds no sweeper results: its schema_version is {version!r}")
+    if version > SCHEMA_VERSION:
+        raise ConfigError(
+            f"{path} has schema_version {version:g}, and this sweeper reads up to "
+            f"{SCHEMA_VERSION}: upgrade sweeper"
+        )
+
+
+def _read_journal(path: Path) -> list[Row]:
+    try:
+        lines = path.read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return []
+    rows = []
+    for line in lines:
+        with suppress(ValueError):  # cut short by a kill or a full disk: that point has no row
+            rows.append(json.loads(line))
+    for version in {row.get("schema_version") for row in rows}:
+        _check_version(version, path)
+    return rows
+
+
+def _is_open(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:  # locked, or there is no telling: keeping a journal is always safe
+        return True
+    return False
+
+
+def _set_speedups(rows: list[Row]) -> None:
+    times = {(row["shape_id"], row["backend"]): row.get("median_us") for row in rows}
+    for row in rows:
+        baseline, own = times.get((row["shape_id"], row["baseline"])), row.get("median_us")
+        row["speedup"] = baseline / own if baseline and own else None

@@ -1,0 +1,94 @@
+"""Fixtures that run sweeper as a user does: a real process, in a folder of its own."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+QUICK = ("timing.warmup=1", "timing.iterations=1", "timing.samples=3")
+
+
+def pytest_collection_modifyitems(items):
+    marked = [item for item in items if item.get_closest_marker("gpu")]
+    if marked:
+        import torch
+
+        if not torch.cuda.device_count():
+            for item in marked:
+                item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@dataclass
+class Finished:
+    returncode: int
+    stdout: str
+    stderr: str
+    out: Path | None = None
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+    @property
+    def rows(self):
+        import pandas
+
+        assert (self.out / "results.parquet").exists(), self.text
+        return pandas.read_parquet(self.out / "results.parquet")
+
+    @property
+    def statuses(self):
+        """The set of statuses of each backend."""
+        return {name: set(rows.status) for name, rows in self.rows.groupby("backend")}
+
+
+class Sweeper:
+    """`python -m sweeper`, in the folder `cwd`."""
+
+    def __init__(self, cwd):
+        self.cwd = cwd
+        self.sweeps = 0
+
+    def start(self, *words, env=None, prefix=(), **options):
+        env = {**os.environ, **(env or {})}
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
+        return subprocess.Popen(
+            [*prefix, sys.executable, "-m", "sweeper", *map(str, words)],
+            cwd=self.cwd,
+            env=env,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            **options,
+        )
+
+    def __call__(self, *words, **options):
+        with self.start(*words, **options) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=600)
+            finally:
+                process.kill()
+        return Finished(process.returncode, stdout, stderr)
+
+    def sweep(self, *words, timing=QUICK, device="cpu", **options):
+        """Run a sweep into a new folder, with few samples unless `timing` says otherwise."""
+        self.sweeps += 1
+        out = self.cwd / f"run{self.sweeps}"
+        finished = self(*words, *timing, f"device={device}", f"out={out.name}", **options)
+        finished.out = out
+        return finished
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Sweeper(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_cli(tmp_path_factory):
+    """For a sweep that several tests of one file look at."""
+    return Sweeper(tmp_path_factory.mktemp("sweep"))
