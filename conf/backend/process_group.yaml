@@ -1,0 +1,10 @@
+torch:
+  summary: The process group's own collective (NCCL, RCCL or gloo)
+  prepare:
+    allreduce: sweeper.scenarios.backends.process_group:allreduce
+    all_gather: sweeper.scenarios.backends.process_group:all_gather
+    reduce_scatter: sweeper.scenarios.backends.process_group:reduce_scatter
+    all_to_all: sweeper.scenarios.backends.process_group:all_to_all
+    broadcast: sweeper.scenarios.backends.process_group:broadcast
+    sendrecv: sweeper.scenarios.backends.process_group:sendrecv
+  package: torch

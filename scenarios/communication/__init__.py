@@ -1,0 +1,1 @@
+"""What the scenarios that span ranks, and their backends, have in common."""
