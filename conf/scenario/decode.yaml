@@ -1,0 +1,12 @@
+summary: One query token for each request, over contiguous K and V
+module: sweeper.scenarios.decode:SCENARIO
+backends: [sdpa, sdpa_flash, triton, flashinfer]
+baseline: sdpa
+on_gpu: {l2: cold}
+presets:
+  full:
+    - {batch: [1, 8], context: 4096}
+    - {batch: 32, context: 2048}
+    - {batch: 64, context: 1024}
+  small:
+    - {batch: [1, 4], context: 64}

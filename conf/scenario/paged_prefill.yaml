@@ -1,0 +1,14 @@
+summary: Ragged queries over a paged KV cache, for prompts, chunks and mixed batches
+module: sweeper.scenarios.paged_prefill:SCENARIO
+backends: [sdpa, sdpa_pregathered, triton, flashinfer]
+baseline: sdpa
+on_gpu: {l2: cold}
+on_cpu: {preset: small}
+presets:
+  full:
+    - {batch: 1, q_len: [2048, 4096]}
+    - {batch: 4, q_len: 1024}
+    - {batch: 8, q_len: 512}
+  small:
+    - {batch: 1, q_len: 64}
+    - {batch: 4, q_len: 16}

@@ -1,0 +1,1 @@
+"""What the attention scenarios share: problems, lengths, paging, inputs, reference and work."""

@@ -1,0 +1,115 @@
+"""PyTorch's scaled_dot_product_attention on dense tensors."""
+
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.backends.cuda import SDPAParams, can_use_flash_attention
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from sweeper import Run, Unsupported
+
+from ..attention.problems import DenseProblem
+
+KERNELS = {
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "math": SDPBackend.MATH,
+}
+# Added to a hidden key's score. Kernels differ on blocks that are all -inf; this is finite in fp16.
+HIDDEN = -30_000.0
+
+Choice = Callable[[], AbstractContextManager[Any]]  # narrows or orders torch's kernels
+
+
+def dense(problem: DenseProblem, fold: bool | None = None) -> Run:
+    """Torch's own choice of kernel."""
+    return plan(problem, fold=fold)
+
+
+def pinned(problem: DenseProblem, kernel: str) -> Run:
+    """One of KERNELS, on the problem as it stands."""
+    if kernel not in KERNELS:
+        raise ValueError(f"kernel={kernel} is not one of {', '.join(KERNELS)}")
+    return plan(problem, choice=partial(sdpa_kernel, KERNELS[kernel]), fold=False)
+
+
+def expanded(problem: DenseProblem) -> Run:
+    """K and V repeated to all query heads beforehand."""
+    group = problem.q.shape[2] // problem.k.shape[2]
+    k, v = (x.repeat_interleave(group, dim=2) for x in (problem.k, problem.v))
+    return plan(replace(problem, k=k, v=v), fold=False)
+
+
+def cudnn_first() -> AbstractContextManager[Any]:
+    return sdpa_kernel(list(KERNELS.values()), set_priority=True)
+
+
+def plan(
+    problem: DenseProblem,
+    *,
+    mask: Tensor | None = None,  # added to the scores of one query token: [B,1,1,Skv]
+    choice: Choice = nullcontext,
+    fold: bool | None = None,
+) -> Run:
+    """One SDPA call.
+
+    With one query token, `fold` passes the heads that share a KV head as so many query rows. That
+    is the default wherever torch has no kernel made for grouped decoding, as folding then reads
+    each KV head once instead of once for each query head.
+    """
+    q, k, v = (x.transpose(1, 2) for x in (problem.q, problem.k, problem.v))  # [B,H,S,D]
+    queries, keys = q.shape[2], k.shape[2]
+    if fold is None:
+        fold = mask is not None or not q.is_cuda or q.dtype == torch.float32
+    fold = fold and queries == 1 and q.shape[1] > k.shape[1]
+    if fold:
+        q = q[:, :, 0].unflatten(1, (k.shape[1], -1))  # [B,Hkv,group,D]
+    grouped, causal = q.shape[1] > k.shape[1], problem.causal and queries > 1
+
+    if causal and queries < keys:  # is_causal would align the mask top-left
+        with choice():
+            if q.is_cuda and can_use_flash_attention(SDPAParams(q, k, v, None, 0, False, grouped)):
+                return Run(partial(_flash_bottom_right, q, k, v), detail="flash")
+        mask, causal = q.new_full((queries, keys), HIDDEN).triu_(keys - queries + 1), False
+    options: dict[str, Any] = {"attn_mask": mask, "is_causal": causal, "enable_gqa": grouped}
+
+    def call() -> Tensor:
+        with choice():
+            out = scaled_dot_product_attention(q, k, v, **options)
+        return out.reshape(problem.q.shape) if fold else out.transpose(1, 2)
+
+    with choice():
+        kernel = _chosen_kernel(q, k, v, options)
+    return Run(call, detail=kernel + ", folded" * fold + ", masked" * (mask is not None))
+
+
+def _flash_bottom_right(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """What SDPA runs for `causal_lower_right`, whose mask object allocates Sq x Skv on the host."""
+    dim = q.shape[-1]
+    if dim % 8:
+        q, k, v = (torch.nn.functional.pad(x, (0, -dim % 8)) for x in (q, k, v))
+    flash = torch.ops.aten._scaled_dot_product_flash_attention
+    out: Tensor = flash(q, k, v, is_causal=True, scale=dim**-0.5)[0]
+    return out[..., :dim].transpose(1, 2)
+
+
+def _chosen_kernel(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> str:
+    """The kernel that torch will run. If none will, decline with the reasons that it warns of."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            chosen = SDPBackend(torch._fused_sdp_choice(q, k, v, **options))
+        except RuntimeError as error:
+            said = [re.sub(r"\s*\(Triggered internally.*", "", str(w.message)) for w in caught]
+            reasons = [text for text in said if not re.search("disabled|not used because", text)]
+            raise Unsupported(" ".join(reasons) or str(error)) from error
+    return chosen.name.removesuffix("_ATTENTION").lower()

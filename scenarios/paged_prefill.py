@@ -1,0 +1,43 @@
+"""Causal attention of ragged, packed queries over a paged KV cache.
+
+That covers whole prompts, chunked prefill, speculative decoding and mixed batches.
+"""
+
+from sweeper import Param, Scenario, Shape, Work
+
+from .attention import inputs, params
+from .attention.reference import paged_prefill_reference
+from .attention.work import paged_work
+
+
+def work(shape: Shape) -> Work:
+    return paged_work(shape, shape["q_lens"])
+
+
+SCENARIO = Scenario(
+    interface="paged_prefill",
+    geometry=params.GEOMETRY,
+    params={
+        "batch": params.RAGGED_BATCH,
+        "q_len": Param(
+            "count",
+            "query tokens of the longest request",
+            maximum=params.MAX_LENGTH,
+            from_lengths=True,
+        ),
+        "prefix": params.PREFIX,
+        "spread": params.SPREAD,
+        "q_lens": Param("lengths", "each request's query tokens", maximum=params.MAX_LENGTH),
+        "kv_lens": Param(
+            "lengths", "each request's tokens, counting its queries", maximum=params.MAX_LENGTH
+        ),
+        **params.PAGING,
+    },
+    trace="q_lens",
+    resolve=params.resolve_paged_prefill,
+    work=work,
+    allocate=inputs.allocate_paged_prefill,
+    fill=inputs.fill_paged_prefill,
+    fill_bound=inputs.fill_paged_prefill_q,
+    reference=paged_prefill_reference,
+)
