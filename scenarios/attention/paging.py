@@ -76,3 +76,8 @@ def appender(problem: PagedDecodeProblem) -> Callable[[], None]:
         v_pool.index_copy_(0, slots, problem.new_v)
 
     return append
+
+
+def indptr(lengths: Tensor) -> Tensor:
+    """int32 [B+1]: where each of `lengths` starts when they are packed, and where the last ends."""
+    return torch.cat([lengths.new_zeros(1), lengths]).cumsum(0, dtype=torch.int32)

@@ -138,8 +138,7 @@ def _paged_blocks(problem: PagedProblem, group: slice, last: Tensor, site: Site)
     longest = max(site.shape["kv_lens"][group])
     for block in chunks(longest, _width(last.shape[1], site), site.device):
         positions = torch.arange(block.start, block.stop, device=site.device)
-        slots = slots_of(problem, requests, positions)
-        k, v = (
-            x.index_select(0, slots.flatten()).unflatten(0, slots.shape) for x in pools(problem)
-        )
+        slots = slots_of(problem, requests, positions).flatten()
+        shape = (len(requests), -1, *problem.k_cache.shape[2:])
+        k, v = (pool.index_select(0, slots).view(shape) for pool in pools(problem))
         yield k, v, positions > last[..., None]

@@ -72,7 +72,7 @@ def plan(
         fold = mask is not None or not q.is_cuda or q.dtype == torch.float32
     fold = fold and queries == 1 and q.shape[1] > k.shape[1]
     if fold:
-        q = q[:, :, 0].unflatten(1, (k.shape[1], -1))  # [B,Hkv,group,D]
+        q = q.view(*k.shape[:2], -1, k.shape[3])  # [B,Hkv,group,D]
     grouped, causal = q.shape[1] > k.shape[1], problem.causal and queries > 1
 
     if causal and queries < keys:  # is_causal would align the mask top-left

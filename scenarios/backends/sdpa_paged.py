@@ -11,7 +11,7 @@ from torch.backends.cuda import SDPAParams, can_use_flash_attention
 
 from sweeper import Run
 
-from ..attention.paging import appender, pools, slots_of
+from ..attention.paging import appender, indptr, pools, slots_of
 from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedProblem
 from . import sdpa
 
@@ -72,7 +72,7 @@ def _parts(problem: PagedProblem, choice: sdpa.Choice, fold: bool | None) -> lis
             positions = positions.clamp(max=max(lengths) - 1)
         slots = slots_of(problem, requests, positions)
         k, v = _buffers(problem, slots)
-        queries = q[bounds[start] : bounds[stop]].unflatten(0, (stop - start, -1))
+        queries = q[bounds[start] : bounds[stop]].view(stop - start, -1, *q.shape[1:])
         run = sdpa.plan(DenseProblem(queries, k, v, True), mask=mask, choice=choice, fold=fold)
         return Part(slots.flatten(), k.view(slots.numel(), -1), v.view(slots.numel(), -1), run)
 
@@ -95,7 +95,7 @@ def _packed(problem: PagedProblem, bounds: list[int], max_q: int, max_kv: int) -
     """A ragged batch, unpadded, in one call of the kernel behind torch's `varlen_attn`."""
     q, lengths = problem.q, problem.kv_lens
     q_indptr = lengths.new_tensor(bounds)
-    kv_indptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0, dtype=torch.int32)])
+    kv_indptr = indptr(lengths)
     requests = torch.repeat_interleave(lengths)
     positions = torch.arange(len(requests), device=q.device) - kv_indptr[requests]
     slots = slots_of(problem, requests, positions)

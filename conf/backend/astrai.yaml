@@ -1,0 +1,10 @@
+astrai:
+  summary: AstrAI's CUDA kernels (bf16)
+  prepare:
+    dense_attention: sweeper.scenarios.backends.astrai:dense
+    paged_decode: sweeper.scenarios.backends.astrai:paged_decode
+    paged_prefill: sweeper.scenarios.backends.astrai:paged_prefill
+  device: nvidia
+  imports: astrai.extension
+  package: astrai
+  install: CSRC_KERNELS=true pip install --no-build-isolation git+https://github.com/ViperEkura/AstrAI@75304d0
