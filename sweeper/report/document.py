@@ -1,0 +1,67 @@
+"""What a report says, apart from how it looks. Every string in here is plain text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Tone = Literal["", "good", "bad", "warn", "faint"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    tone: Tone = ""
+    mark: str = ""  # one character after a number, which stays aligned with those above it
+    detail: str = ""  # shown on hovering
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    note: str = ""  # a unit, or what kind of backend this is
+    numeric: bool = True
+    backend: bool = False  # the title is a backend's name, and takes its colour
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    lines: Sequence[Sequence[Cell]]
+    keys: int = 1  # the first so many columns say what a line is about
+    legend: str = ""
+    left_out: int = 0
+
+    def head(self, count: int | None) -> "Table":
+        if count is None or len(self.lines) <= count:
+            return self
+        left_out = self.left_out + len(self.lines) - count
+        return replace(self, lines=self.lines[:count], left_out=left_out)
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    tone: Tone = ""
+    detail: str = ""  # may span lines: a stack, a command
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    subtitle: str = ""
+    findings: Sequence[Remark] = ()
+    tables: Sequence[Table] = ()
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    parts: Sequence[Part]
+    findings: Sequence[Remark] = ()  # on the whole
+
+    def head(self, count: int | None) -> "Document":
+        """The same, with at most `count` lines in each table."""
+        parts = [replace(p, tables=[table.head(count) for table in p.tables]) for p in self.parts]
+        return replace(self, parts=parts)

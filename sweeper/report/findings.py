@@ -1,0 +1,156 @@
+"""What a section's races add up to, in sentences."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from statistics import geometric_mean
+
+from sweeper.report import words
+from sweeper.report.document import Remark
+from sweeper.report.races import Race, Section, Setting
+from sweeper.report.rows import RUN_TO_RUN, grouped, is_telling
+
+_MOST_CROSSOVERS = 6
+_MOST_STRETCHES = 4
+
+
+def winners(section: Section) -> Iterator[Remark]:
+    """Who wins how often, and by how much."""
+    races = [race for race in section.races if race.ranking]
+    if not races:
+        if section.timed:
+            yield Remark(f"No winner is named: {_why_no_winner(section)}.")
+        return
+    contenders = list(dict.fromkeys(name for race in races for name in race.ranking))
+    wins = Counter(race.winner for race in races if race.winner)
+    leads = Counter(name for race in races for name in race.leaders)
+    first = max(contenders, key=lambda name: (wins[name], leads[name]))
+    if len(contenders) > 1:
+        yield Remark(_tally(races, wins), "good" if wins else "")
+    elif len({name for _, name, _ in section.entries()}) > 1:
+        yield Remark(f"{first} is the only exact backend with a time.")
+    if margins := _margins(section, first):
+        mean = " (geometric mean)" if len(races) > 1 else ""
+        yield Remark(f"{first} is {words.listed(margins, 5)}{mean}.")
+
+
+def exceptions(section: Section) -> Iterator[Remark]:
+    """Where the backends win that do not win most often."""
+    wins = grouped((race for race in section.races if race.winner), lambda race: race.winner)
+    for name, races in sorted(wins.items(), key=lambda item: -len(item[1]))[1:4]:
+        leads = [
+            race.time(race.ranking[1]) / race.time(race.ranking[0])
+            for race in races
+            if race.ranking[1:]
+        ]
+        by = f"by {words.ratio(geometric_mean(leads))}" if leads else "unopposed"
+        yield Remark(f"{name} wins {by} at {_where(section, races)}.")
+
+
+def crossovers(section: Section) -> Iterator[Remark]:
+    """Where the winner changes along an axis."""
+    found: dict[str, list[Setting]] = {}
+    for axis in section.axes:
+        for setting, races in section.along(axis).items():
+            if text := _stretches(axis, races):
+                found.setdefault(f"Along {words.title(axis)}, {text}", []).append(setting)
+    commonest = sorted(found, key=lambda text: -len(found[text]))
+    for text in commonest[:_MOST_CROSSOVERS]:
+        where = words.listed(map(words.settings, found[text]), 2, "; ")
+        yield Remark(f"{text} ({where})." if where else f"{text}.")
+    if rest := sum(len(found[text]) for text in commonest[_MOST_CROSSOVERS:]):
+        yield Remark(f"The winner also changes in {rest:,} more series of shapes.", "faint")
+
+
+def limits(section: Section) -> Iterator[Remark]:
+    """How close the best backends come to what the hardware can do."""
+    best = [(race, race.rows[race.ranking[0]]) for race in section.races if race.ranking]
+    if rated := [(row["roofline_pct"], race) for race, row in best if row["roofline_pct"]]:
+        low, race = min(rated, key=lambda pair: pair[0])
+        low_text, high_text = words.percent(low), words.percent(max(share for share, _ in rated))
+        text = f"The best backend reaches {words.span(low_text, high_text)} of the roofline"
+        furthest = f", and is furthest from it at {section.name(race)}"
+        yield Remark(f"{text}{furthest if low_text != high_text else ''}.")
+    if moving := [(row["busbw_gb_s"], race) for race, row in best if row["busbw_gb_s"]]:
+        peak, race = max(moving, key=lambda pair: pair[0])
+        where = f" at {section.name(race)}" if section.keys else ""
+        yield Remark(f"busbw peaks at {words.figure(peak)} GB/s, with {race.ranking[0]}{where}.")
+
+
+def _why_no_winner(section: Section) -> str:
+    if any(row["shared_gpu"] for _, _, row in section.timed):
+        return "the ranks shared a GPU, which checks results but does not time them"
+    if not section.has("kind"):
+        return "without the kind column, a bound cannot be told from an exact backend"
+    return "only bounds and approximate backends have a time"
+
+
+def _tally(races: Sequence[Race], wins: Counter[str]) -> str:
+    ties = [race for race in races if not race.winner]
+    tied = words.listed(dict.fromkeys(name for race in ties for name in race.leaders))
+    if not wins:
+        return f"No backend is clearly fastest: {tied} tie within the noise."
+    (first, count), *others = wins.most_common()
+    if count == len(races):
+        return f"{first} is fastest{f' on all {count:,} shapes' if count > 1 else ''}."
+    text = f"{first} is fastest on {count:,} of {len(races):,} shapes"
+    text += "".join(f", {name} on {number:,}" for name, number in others)
+    if ties:
+        text += f"; {len(ties):,} {'is a tie' if len(ties) == 1 else 'are ties'}"
+    return f"{text}."
+
+
+def _margins(section: Section, first: str) -> list[str]:
+    """`first` against each other backend, over the shapes that both ran: the baseline leads."""
+    ratios: dict[str, list[float]] = {}
+    for race, name, row in section.timed:
+        if name != first and first in race.ranking and is_telling(row):
+            ratios.setdefault(name, []).append(race.time(name) / race.time(first))
+    means = {name: geometric_mean(own) for name, own in ratios.items()}
+    ran = sum(first in race.ranking for race in section.races)
+    texts = []
+    for name in sorted(means, key=lambda name: (name != section.baseline, means[name])):
+        kind = {"bound": "the bound ", "approximate": "the approximate "}.get(
+            section.kinds[name], ""
+        )
+        shapes = (
+            f" on {words.counted(len(ratios[name]), 'shape')}" if len(ratios[name]) < ran else ""
+        )
+        level = abs(means[name] - 1) <= RUN_TO_RUN
+        margin = "level with" if level else f"{words.ratio(means[name])} as fast as"
+        texts.append(f"{margin} {kind}{name}{shapes}")
+    return texts
+
+
+def _where(section: Section, races: Sequence[Race]) -> str:
+    """The races by name, or, if they are many, by what they have in common."""
+    if len(races) <= 2:
+        return "; ".join(map(section.name, races))
+    traits = []
+    for key in section.keys:
+        own = list(dict.fromkeys(race.facets.get(key) for race in races))
+        everywhere = {race.facets.get(key) for race in section.races}
+        if len(own) == 1 and own[0] is not None:
+            traits.append(words.setting(key, own[0]))
+        elif key in section.axes:
+            ends = sorted(race.facets[key] for race in races)
+            if any(not ends[0] <= item <= ends[-1] for item in everywhere):
+                traits.append(f"{words.setting(key, ends[0])} to {words.value(key, ends[-1])}")
+    if traits:
+        return f"{len(races):,} shapes with {', '.join(traits)}"
+    return words.listed(map(section.name, races), 2, "; ")
+
+
+def _stretches(axis: str, races: Sequence[Race]) -> str | None:
+    decided = sorted((race for race in races if race.winner), key=lambda race: race.facets[axis])
+    stretches = [
+        (name, [words.value(axis, race.facets[axis]) for race in own])
+        for name, own in groupby(decided, lambda race: race.winner)
+    ]
+    if len(stretches) < 2:
+        return None
+    if len(stretches) > _MOST_STRETCHES:
+        return "the winner changes back and forth"
+    (first, start), *middle, (last, end) = stretches
+    between = "".join(f"{name} at {words.span(at[0], at[-1])}, " for name, at in middle)
+    return f"{first} wins up to {start[-1]}, {between}and {last} from {end[0]}"

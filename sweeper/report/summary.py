@@ -1,0 +1,62 @@
+"""Puts findings and tables together into the report on a set of rows."""
+
+from collections.abc import Sequence
+
+from sweeper.report import findings, tables, troubles, words
+from sweeper.report.document import Document, Part, Remark, Table
+from sweeper.report.races import Section
+from sweeper.report.rows import grouped
+from sweeper.results.schema import Row
+
+
+def document(
+    rows: Sequence[Row], sections: Sequence[Section], notices: Sequence[str] = ()
+) -> Document:
+    """A part for each section, then the environment."""
+    parts = [_part(section) for section in sections]
+    if rows and (environment := tables.environment(rows)).lines:
+        parts.append(Part("Environment", tables=[environment]))
+    title = words.listed(dict.fromkeys(row["scenario"] for row in rows)) or "No rows yet"
+    return Document(title, _subtitle(rows), parts, [Remark(text, "warn") for text in notices])
+
+
+def brief(section: Section) -> Part:
+    """What is worth a look straight after a sweep."""
+    remarks = [*findings.winners(section), *list(findings.crossovers(section))[:2]]
+    return Part(
+        section.title,
+        words.settings(section.common),
+        remarks + _troubles(section),
+        _tables(section),
+    )
+
+
+def _part(section: Section) -> Part:
+    remarks = [
+        *findings.winners(section),
+        *findings.exceptions(section),
+        *findings.crossovers(section),
+        *findings.limits(section),
+        *_troubles(section),
+    ]
+    overall = tables.overall(section)
+    shown = [overall, *_tables(section)] if overall else _tables(section)
+    return Part(section.title, words.settings(section.common), remarks, shown)
+
+
+def _troubles(section: Section) -> list[Remark]:
+    return [*troubles.slow_ranks(section), *troubles.missing(section), *troubles.warnings(section)]
+
+
+def _tables(section: Section) -> list[Table]:
+    found = (tables.times(section), tables.cold_over_warm(section), tables.stages(section))
+    return [table for table in found if table]
+
+
+def _subtitle(rows: Sequence[Row]) -> str:
+    devices = words.listed(dict.fromkeys(row["device_name"] for row in rows if row["device_name"]))
+    statuses = grouped(rows, lambda row: row["status"])
+    counts = ", ".join(f"{len(own):,} {status}" for status, own in statuses.items())
+    started = [row["started_at"] for row in rows if row["started_at"]]
+    when = f"{min(started):%Y-%m-%d %H:%M} UTC" if started else ""
+    return "; ".join(filter(None, (devices, counts, when)))

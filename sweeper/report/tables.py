@@ -1,0 +1,234 @@
+"""The tables of a section."""
+
+from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
+
+from sweeper.report import words
+from sweeper.report.document import Cell, Column, Table
+from sweeper.report.races import Race, Section, Setting
+from sweeper.report.rows import can_win, grouped, interval, is_telling, is_timed, mapping
+from sweeper.results.schema import FAILED, NOT_RUN, Row
+
+_ORIGIN = {
+    "device_name": "device",
+    "compute_capability": "compute capability",
+    "sm_clock_mhz": "SM clock, MHz",
+    "ceiling_gb_s": "copy ceiling, GB/s",
+    "ceiling_tflops": "matmul ceiling, TFLOP/s",
+    "driver_version": "driver",
+    "cuda_version": "CUDA",
+    "rocm_version": "ROCm",
+    "cudnn_version": "cuDNN",
+    "nccl_version": "NCCL",
+    "torch_version": "torch",
+    "sweeper_version": "sweeper",
+    "seed": "seed",
+}
+_MEASURED = ("sm_clock_mhz", "ceiling_gb_s", "ceiling_tflops")
+
+
+def times(section: Section) -> Table | None:
+    """A line for each shape, with the backends side by side and the figures of the best."""
+    if not section.timed:
+        return None
+    unit, scale = _time_unit(section)
+    contest = len(section.kinds) > 1
+    figures = _figures(section)
+    columns = [
+        *key_columns(section.keys, section.axes),
+        *(_backend_column(section, name, unit) for name in section.kinds),
+        *(column for column, _ in figures),
+    ]
+    lines = []
+    for race in section.races:
+        cells = key_cells(race.setting(section.keys))
+        cells += [_time_cell(race, name, scale, contest) for name in section.kinds]
+        shown = race.ranking if contest else list(section.kinds)
+        best = race.rows.get(shown[0], {}) if shown else {}
+        lines.append(cells + [_figure_cell(name, best.get(name)) for _, name in figures])
+    marks = {cell.mark for line in lines for cell in line}
+    legend = {
+        "* fastest": "*" in marks,
+        "= tied within the noise": "=" in marks,
+        "(bound) spared part of the job": "bound" in section.kinds.values(),
+        "~ approximate": "approximate" in section.kinds.values(),
+        "- did not run": any(c.text == "-" for line in lines for c in line[len(section.keys) :]),
+    }
+    shown_legend = "   ".join(text for text, used in legend.items() if used)
+    return Table("Median time", columns, lines, len(section.keys), shown_legend)
+
+
+def overall(section: Section) -> Table | None:
+    """A line for each backend, over all the shapes."""
+    if (
+        len(section.kinds) < 2
+        or len(section.races) < 2
+        or not any(r.ranking for r in section.races)
+    ):
+        return None
+    columns = [Column("backend", numeric=False), Column("timed"), Column("wins"), Column("ties")]
+    if section.baseline:
+        columns += [Column("speedup", f"vs {section.baseline}"), Column("least"), Column("most")]
+    lines = []
+    for name, kind in section.kinds.items():
+        races = [race for race, own, row in section.timed if own == name and is_telling(row)]
+        wins = sum(race.winner == name for race in races)
+        ties = sum(name in race.leaders for race in races) - wins
+        cells = [name if kind in ("exact", "") else f"{name} ({kind})", f"{len(races):,}"]
+        cells += [f"{wins:,}", f"{ties:,}"] if kind == "exact" else ["-", "-"]
+        if speedups := [race.rows[name]["speedup"] for race in races if race.rows[name]["speedup"]]:
+            cells += map(words.ratio, (geometric_mean(speedups), min(speedups), max(speedups)))
+        lines.append([Cell(text) for text in cells + ["-"] * (len(columns) - len(cells))])
+    legend = "speedup: the geometric mean over the shapes that both ran" if section.baseline else ""
+    return Table("Overall", columns, lines, legend=legend)
+
+
+def cold_over_warm(section: Section) -> Table | None:
+    lines = []
+    for setting, races in section.along("l2").items():
+        states = {race.facets["l2"]: race for race in races}
+        if "cold" in states and "warm" in states:
+            cells = [_cold_cell(states["cold"], states["warm"], name) for name in section.kinds]
+            if any(cell.text != "-" for cell in cells):
+                lines.append(key_cells(setting) + cells)
+    if not lines:
+        return None
+    keys = [key for key in section.keys if key != "l2"]
+    columns = key_columns(keys, section.axes) + [_backend_column(section, n) for n in section.kinds]
+    return Table("Time, cold over warm", columns, lines, len(keys))
+
+
+def stages(section: Section) -> Table | None:
+    staged = [entry for entry in section.timed if entry[2]["stages"]]
+    if not staged:
+        return None
+    unit, scale = _time_unit(section)
+    names = list(dict.fromkeys(stage for _, _, row in staged for stage in row["stages"]))
+    columns = [*key_columns(section.keys, section.axes), Column("backend", numeric=False)]
+    columns += [Column(name, unit) for name in (*names, "total")]
+    lines = []
+    for race, backend, row in staged:
+        parts = [row.get(f"{name}_us") for name in (*names, "median")]
+        cells = [Cell(words.figure(part / scale) if part else "-") for part in parts]
+        lines.append([*key_cells(race.setting(section.keys)), Cell(backend), *cells])
+    legend = "Each stage is also timed alone, so the stages need not add up to the total."
+    return Table("Stages", columns, lines, len(section.keys) + 1, legend)
+
+
+def environment(rows: Sequence[Row]) -> Table:
+    """Where the rows were measured: a column for each run."""
+    runs = {run: origin(own) for run, own in grouped(rows, lambda row: row["run_id"]).items()}
+    names = dict.fromkeys(name for facts in runs.values() for name in facts)
+    columns = [Column(text or "", numeric=False) for text in ("run", *runs)]
+    lines = [
+        [Cell(name), *(Cell(facts.get(name, "-")) for facts in runs.values())] for name in names
+    ]
+    return Table("", columns, lines)
+
+
+def origin(rows: Sequence[Row], measured: bool = True) -> dict[str, str]:
+    """The hardware, versions and variables behind the rows, and perhaps what was measured of it."""
+    facts = {}
+    for column, name in _ORIGIN.items():
+        if seen := {row[column] for row in rows} - {None}:
+            if column not in _MEASURED:
+                facts[name] = words.listed(sorted(map(str, seen)))
+            elif measured:
+                facts[name] = words.span(words.figure(min(seen)), words.figure(max(seen)))
+    pairs = {(f"backend {row['backend']}", row["backend_version"]) for row in rows}
+    for text in {row["worker_env"] for row in rows}:
+        pairs |= {(name, str(content)) for name, content in mapping(text).items()}
+    for name, own in grouped(sorted(p for p in pairs if p[1]), lambda pair: pair[0]).items():
+        facts[name] = words.listed(content for _, content in own)
+    return facts
+
+
+def key_columns(keys: Iterable[str], numeric: Sequence[str] = ()) -> list[Column]:
+    return [Column(words.title(key), numeric=key in numeric) for key in keys]
+
+
+def key_cells(setting: Setting) -> list[Cell]:
+    return [Cell(words.value(key, content)) for key, content in setting]
+
+
+def _time_unit(section: Section) -> tuple[str, float]:
+    shortest = min(row["median_us"] for _, _, row in section.timed)
+    return ("ms", 1e3) if shortest >= 1e3 else ("us", 1.0)
+
+
+def _backend_column(section: Section, name: str, unit: str = "") -> Column:
+    kind = {"bound": "bound", "approximate": "approx."}.get(section.kinds[name], "")
+    return Column(name, ", ".join(filter(None, (kind, unit))), backend=True)
+
+
+def _figures(section: Section) -> list[tuple[Column, str]]:
+    """The columns that say how good the best time is, each with the results' column it shows."""
+    contest = len(section.kinds) > 1
+    if contest and not any(race.ranking for race in section.races):
+        return []
+    best = "best " if contest else ""
+    found = []
+    if section.baseline and any(n != section.baseline and can_win(r) for _, n, r in section.timed):
+        found.append(
+            (Column(f"{best}speedup", f"vs {words.clip(section.baseline, 14)}"), "speedup")
+        )
+    if section.has("algbw_gb_s"):
+        if not contest:
+            found.append((Column("algbw", "GB/s"), "algbw_gb_s"))
+        found.append((Column(f"{best}busbw", "GB/s"), "busbw_gb_s"))
+    elif rate := throughput(section):
+        found.append((Column(f"{best}rate", rate[1]), rate[0]))
+    if section.has("roofline_pct"):
+        found.append((Column("of roofline"), "roofline_pct"))
+    return found
+
+
+def throughput(section: Section) -> tuple[str, str] | None:
+    """The column and the unit of the rate that limits most of the section's shapes."""
+    heavy = [
+        row["flops"] / row["bytes"] > 100  # FLOPs a byte: near the ridge of today's GPUs
+        for _, _, row in section.timed
+        if row["flops"] and row["bytes"]
+    ]
+    if section.has("tflops") and (sum(heavy) * 2 > len(heavy) or not section.has("gb_s")):
+        return "tflops", "TFLOP/s"
+    return ("gb_s", "GB/s") if section.has("gb_s") else None
+
+
+def _figure_cell(column: str, content: float | None) -> Cell:
+    write = {"speedup": words.ratio, "roofline_pct": words.percent}.get(column, words.figure)
+    return Cell("" if content is None else write(content))
+
+
+def _time_cell(race: Race, name: str, scale: float, contest: bool) -> Cell:
+    row = race.rows.get(name)
+    if row is None:
+        return Cell("-", "faint")
+    if not is_timed(row):
+        detail = f"{row['status']}: {words.first_line(row['reason'])}"
+        if row["status"] in NOT_RUN:
+            return Cell("-", "faint", detail=detail)
+        return Cell(row["status"], "bad" if row["status"] in FAILED else "faint", detail=detail)
+    text, detail = words.figure(row["median_us"] / scale), _detail(row)
+    if row["kind"] == "bound":
+        return Cell(f"({text}", "faint", ")", detail)
+    if row["kind"] == "approximate":
+        return Cell(f"~{text}", "faint", "", detail)
+    if contest and name in race.leaders:
+        return Cell(text, "good", "*" if race.winner else "=", detail)
+    return Cell(text, detail=detail)
+
+
+def _detail(row: Row) -> str:
+    facts = [words.span(*map(words.duration, interval(row)))]
+    if row["samples_us"]:
+        facts.append(words.counted(len(row["samples_us"]), "sample"))
+    if row["rel_error"] is not None:
+        facts.append(f"error {row['rel_error']:.2g}")
+    return "; ".join(filter(None, [*facts, row["backend_detail"], *(row["warnings"] or ())]))
+
+
+def _cold_cell(cold: Race, warm: Race, name: str) -> Cell:
+    if all(name in race.rows and is_timed(race.rows[name]) for race in (cold, warm)):
+        return Cell(words.ratio(cold.time(name) / warm.time(name)))
+    return Cell("-", "faint")

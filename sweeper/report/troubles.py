@@ -1,0 +1,96 @@
+"""What failed, did not run or carries a warning, folded into few remarks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from sweeper.report import words
+from sweeper.report.document import Remark, Tone
+from sweeper.report.races import Race, Section
+from sweeper.report.rows import grouped, interval, is_telling
+from sweeper.results.schema import FAILED, Row
+
+Entry = tuple[Race, str, Row]
+
+_SLOW_RANK = 1.25  # times the next slowest
+_MOST_WARNINGS = 5
+_MOST_DETAILS = 5
+
+
+def missing(section: Section) -> Iterator[Remark]:
+    """One remark for each backend and each status but `ok`, failures first."""
+    entries = (entry for entry in section.entries() if entry[2]["status"] != "ok")
+    groups = grouped(entries, lambda entry: (entry[1], entry[2]["status"]))
+    for name, status in sorted(groups, key=lambda key: key[1] not in FAILED):
+        own = groups[name, status]
+        planned = sum(name in race.rows for race in section.races)
+        if len(own) == planned:
+            where = f" on all {planned:,} shapes" if planned > 1 and status in FAILED else ""
+        elif len(own) == 1:
+            where = f" at {section.name(own[0][0])}"
+        else:
+            where = f" on {len(own):,} of {planned:,} shapes"
+        reasons = grouped(own, lambda entry: _pattern(words.first_line(entry[2]["reason"])))
+        reason = words.first_line(own[0][2]["reason"])
+        others = (
+            f" (and {words.counted(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""
+        )
+        text = f"{name}: {status}{where}{': ' if reason else ''}{reason}{others}"
+        tone: Tone = "bad" if status in FAILED else "faint"
+        examples = [alike[0] for alike in reasons.values()][:_MOST_DETAILS]
+        yield Remark(text, tone, _details(section, examples) if tone == "bad" or others else "")
+
+
+def warnings(section: Section) -> Iterator[Remark]:
+    """One remark for all the warnings that differ only in their numbers."""
+    found = [(text, entry) for entry in section.entries() for text in entry[2]["warnings"] or ()]
+    groups = sorted(grouped(found, lambda item: _pattern(item[0])).values(), key=len, reverse=True)
+    for own in groups[:_MOST_WARNINGS]:
+        text, (race, name, _) = own[0]
+        if len(own) == 1:
+            where = f"{name} at {section.name(race)}" if section.keys else name
+        else:
+            backends = words.listed(dict.fromkeys(entry[1] for _, entry in own), 3)
+            example = "" if all(other == text for other, _ in own) else ", such as"
+            where = f"{len(own):,} rows of {backends}{example}"
+        yield Remark(f"Warning on {where}: {text}", "warn")
+    if rest := sum(map(len, groups[_MOST_WARNINGS:])):
+        yield Remark(f"{words.counted(rest, 'more warning')}: see the warnings column.", "warn")
+
+
+def slow_ranks(section: Section) -> Iterator[Remark]:
+    found = [(*slow, entry) for entry in section.timed if (slow := _slow_rank(entry[2]))]
+    groups = sorted(grouped(found, lambda item: item[0]).values(), key=len, reverse=True)
+    for own in groups[:3]:
+        rank, factor, (race, name, _) = max(own, key=lambda item: item[1])
+        where = f"{name} at {section.name(race)}" if section.keys else name
+        yield Remark(
+            f"Slow rank: rank {rank} lags in {len(own):,} of {words.counted(len(section.timed), 'row')}, "
+            f"taking {'up to ' if own[1:] else ''}{words.ratio(factor)} the time of the others ({where}).",
+            "warn",
+        )
+
+
+def _slow_rank(row: Row) -> tuple[int, float] | None:
+    """The rank that is behind all others by more than the noise, and its time over theirs."""
+    times = row["median_us_by_rank"] or []
+    if len(times) < 2 or not is_telling(row) or not all(times):
+        return None
+    *others, slowest = sorted(times)
+    low, high = interval(row)
+    if slowest < _SLOW_RANK * others[-1] or slowest - others[-1] < min(high - low, slowest / 2):
+        return None
+    return times.index(slowest), slowest / median(others)
+
+
+def _pattern(text: str) -> str:
+    return re.sub(r"\d[\d.,]*(e[-+]?\d+)?", "#", text)
+
+
+def _details(section: Section, entries: Sequence[Entry]) -> str:
+    return "\n\n".join(
+        "\n".join(
+            filter(None, (section.name(race), row["reason"], row["rerun"] and f"$ {row['rerun']}"))
+        )
+        for race, _, row in entries
+    )

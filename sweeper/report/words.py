@@ -1,0 +1,112 @@
+"""How numbers, values and other people's text are written for a reader."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_TITLES = {"world_size": "ranks", "nnodes": "nodes"}
+_SELF_EVIDENT = frozenset({"model", "dtype", "mode", "label"})
+
+
+def plain(text: str) -> str:
+    """One line, in which control characters are spelled out and so cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+
+
+def first_line(text: str | None) -> str:
+    return (text or "").strip().partition("\n")[0].strip()
+
+
+def clip(text: str, width: int) -> str:
+    """At most `width` characters. The end stays, as that is where names tend to differ."""
+    if len(text) <= width:
+        return text
+    tail = (width - 2) // 3
+    return f"{text[: width - 2 - tail]}..{text[len(text) - tail :]}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and all those before the point."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    decimals = 2 - math.floor(math.log10(abs(float(f"{value:.3g}"))))
+    return f"{value:,.{max(decimals, 0)}f}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}x" if 0.1 <= value < 10 else f"{figure(value)}x"
+
+
+def percent(value: float) -> str:
+    return f"{value:.0f}%" if value >= 1 else f"{value:.1g}%"
+
+
+def span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def duration(microseconds: float) -> str:
+    if microseconds >= 1e6:
+        return f"{figure(microseconds / 1e6)} s"
+    if microseconds >= 1e3:
+        return f"{figure(microseconds / 1e3)} ms"
+    return f"{figure(microseconds)} us"
+
+
+def size(count: int) -> str:
+    """Bytes in the largest binary unit that loses nothing."""
+    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
+        if count >= unit and count * 4 % unit == 0:
+            return f"{count / unit:g} {name}"
+    return f"{count} B"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
+    names = list(items)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
+
+
+def title(column: str) -> str:
+    """A column's name as it is typed on the command line."""
+    return _TITLES.get(column, column.removesuffix("_bytes"))
+
+
+def value(column: str, content: Any) -> str:
+    if content is None:
+        return "-"
+    if isinstance(content, bool):
+        return str(content).lower()
+    if isinstance(content, tuple | list):
+        return _vector(content)
+    if isinstance(content, int) and column.endswith("_bytes"):
+        return size(content)
+    return str(content)
+
+
+def setting(column: str, content: Any) -> str:
+    """A column's value in a form that can stand in a sentence."""
+    if column in _SELF_EVIDENT:
+        return str(content)
+    if column == "l2":
+        return f"{content} L2"
+    if column in _TITLES:
+        return counted(content, _TITLES[column].removesuffix("s"))
+    return f"{title(column)}={value(column, content)}"
+
+
+def settings(pairs: Iterable[tuple[str, Any]]) -> str:
+    return ", ".join(setting(column, content) for column, content in pairs if content is not None)
+
+
+def _vector(items: Sequence[Any]) -> str:
+    if len(items) <= 4:
+        return f"[{','.join(map(str, items))}]"
+    total = f" sum {sum(items)}" if all(isinstance(item, int) for item in items) else ""
+    return f"[{items[0]},..,{items[-1]}]{total}"

@@ -1,0 +1,83 @@
+"""Run folders, Parquet files and nccl-tests logs as one DataFrame."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from sweeper.errors import ConfigError
+from sweeper.results import store
+from sweeper.results.nccl_log import read_log
+from sweeper.results.schema import COLUMNS, to_table
+
+_PLAN = "plan.jsonl"
+
+
+def load(*runs: str | os.PathLike[str], collective: str | None = None) -> pd.DataFrame:
+    """The rows of all `runs`, in order. A point that is in several of them keeps a row for each."""
+    if not runs:
+        raise ConfigError("name at least one run folder or Parquet file")
+    paths = {Path(run).expanduser().resolve(): Path(run).expanduser() for run in runs}.values()
+    tables = [_read(path, collective) for path in paths]
+    # Whole numbers stay whole where some rows lack them.
+    frame: pd.DataFrame = _joined(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame
+
+
+def _read(path: Path, collective: str | None) -> pa.Table:
+    try:
+        if path.is_dir():
+            if not store.holds_rows(path) and not (path / _PLAN).exists():
+                raise ConfigError(f"{path} is not a run's folder: {_advice(path)}")
+            return _typed(store.read_run(path), path)
+        if not path.exists():
+            raise ConfigError(f"{path}: no such run folder or file")
+        if path.suffix.lower() in (".parquet", ".pq") or _starts_as_parquet(path):
+            return _typed(store.read_parquet(path), path)
+    except OSError as error:
+        raise ConfigError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    return to_table(read_log(path, collective))
+
+
+def _starts_as_parquet(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _advice(folder: Path) -> str:
+    inside = sorted(folder.glob(f"*/{store.RESULTS}"), key=lambda path: path.stat().st_mtime)
+    if inside:
+        return f"name one of the runs in it, such as {inside[-1].parent}"
+    return f"it has no {store.RESULTS}"
+
+
+def _typed(table: pa.Table, path: Path) -> pa.Table:
+    """The table with the schema's types, which a trip through pandas or DuckDB may have changed."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name.startswith("__index_level_"):
+            continue
+        wanted = COLUMNS.get(name, column.type)
+        if pa.types.is_dictionary(wanted):
+            wanted = wanted.value_type
+        if column.null_count == len(column):
+            columns[name] = pa.nulls(len(column), COLUMNS.get(name, pa.null()))
+            continue
+        try:
+            columns[name] = column.cast(wanted)
+        except pa.ArrowException as error:
+            raise ConfigError(
+                f"{path}: the column {name} holds {column.type}, not {wanted}"
+            ) from error
+    return pa.table(columns)
+
+
+def _joined(tables: Sequence[pa.Table]) -> pa.Table:
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException:  # two runs mean different things by one column
+        return to_table([row for table in tables for row in table.to_pylist()])
