@@ -8,3 +8,7 @@ torch:
     broadcast: sweeper.scenarios.backends.process_group:broadcast
     sendrecv: sweeper.scenarios.backends.process_group:sendrecv
   package: torch
+split:
+  summary: torch's all_reduce, then add, then rms_norm
+  prepare: {allreduce_rmsnorm: sweeper.scenarios.backends.process_group:split}
+  package: torch

@@ -1,9 +1,10 @@
 summary: A sum over all ranks, which every rank receives
 module: sweeper.scenarios.allreduce:SCENARIO
-backends: [torch]
 baseline: torch
 dtype: fp16
 nproc: 2
+on_gpu: {backends: [torch, triton, sglang, aiter]}
+on_cpu: {backends: [torch]}
 presets:
   full:
     - {size: 32KiB..64MiB}

@@ -7,8 +7,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sweeper import Unsupported
-from sweeper.scenarios.communication.ops import all_gather_single, reduce_scatter_single
-from sweeper.scenarios.communication.problems import CollectiveProblem
+from sweeper.scenarios.communication.ops import add_norm, all_gather_single, reduce_scatter_single
+from sweeper.scenarios.communication.problems import CollectiveProblem, NormProblem
 
 
 def allreduce(problem: CollectiveProblem) -> Callable[[], Tensor]:
@@ -73,3 +73,9 @@ def sendrecv(problem: CollectiveProblem) -> Callable[[], Tensor]:
         return out
 
     return run
+
+
+def split(problem: NormProblem) -> Callable[[], tuple[Tensor, Tensor]]:
+    """All-reduce, add and norm, one after another."""
+    reduce = allreduce(problem)
+    return lambda: add_norm(reduce(), problem.residual, problem)

@@ -1,8 +1,19 @@
-"""torch's single-tensor collectives, which 2.13 renamed: it warns of the old names."""
+"""The torch operations that several backends are made of."""
 
 from collections.abc import Callable
 
+import torch
 import torch.distributed as dist
+from torch import Tensor
+
+from sweeper.scenarios.communication.problems import NormProblem
+
+
+def add_norm(summed: Tensor, residual: Tensor, problem: NormProblem) -> tuple[Tensor, Tensor]:
+    """`(normed, residual_out)`, with the problem's weight and eps."""
+    residual_out = summed + residual
+    normed = torch.rms_norm(residual_out, problem.weight.shape, problem.weight, problem.eps)
+    return normed, residual_out
 
 
 def _newest(name: str, old_name: str) -> Callable[..., object]:
@@ -10,5 +21,6 @@ def _newest(name: str, old_name: str) -> Callable[..., object]:
     return function
 
 
+# 2.13 renamed these two, and warns of the old names.
 all_gather_single = _newest("all_gather_single", "all_gather_into_tensor")
 reduce_scatter_single = _newest("reduce_scatter_single", "reduce_scatter_tensor")

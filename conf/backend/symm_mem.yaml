@@ -1,0 +1,15 @@
+symm_one_shot:
+  summary: torch's one-shot all-reduce over symmetric memory
+  prepare: {allreduce: sweeper.scenarios.backends.symm_mem:one_shot}
+  device: gpu
+  package: torch
+symm_two_shot:
+  summary: torch's two-shot all-reduce over symmetric memory
+  prepare: {allreduce: sweeper.scenarios.backends.symm_mem:two_shot}
+  device: gpu
+  package: torch
+symm_multimem:
+  summary: torch's all-reduce in the NVLink switch
+  prepare: {allreduce: sweeper.scenarios.backends.symm_mem:multimem}
+  device: nvidia
+  package: torch

@@ -1,0 +1,153 @@
+"""Sequence-parallel attention: trade tokens for heads, attend, and trade them back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from sweeper import ConfigError, Expected, Param, Run, Scenario, Shape, Site, Work
+from sweeper.scenarios.attention.problems import DenseProblem
+from sweeper.scenarios.attention.reference import dense_reference
+from sweeper.scenarios.attention.steering import steer_dense
+from sweeper.scenarios.communication.exchange import to_heads, to_tokens
+from sweeper.scenarios.communication.partition import local_kv_heads, partition
+from sweeper.scenarios.communication.problems import groups
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One rank's tokens, with all heads. Backends never see it: they get a DenseProblem."""
+
+    q: Tensor  # [B, own tokens, Hq, D]
+    k: Tensor  # [B, own tokens, Hkv, D]
+    v: Tensor
+    kv_draw: Tensor  # the draw that k and v are from: a bound keeps them while q is drawn anew
+
+
+def resolve(shape: Shape) -> dict[str, int]:
+    for count, what in (shape.q_heads, "query heads"), (shape["seq_len"], "tokens (seq_len)"):
+        if count < shape.world_size:
+            raise ConfigError(
+                f"ulysses cannot share {count} {what} among {shape.world_size} ranks: "
+                f"use nproc={count} or fewer."
+            )
+    return {}
+
+
+def work(shape: Shape) -> Work:
+    parts, tokens = partition(shape), shape["seq_len"]
+    vector = shape["batch"] * shape.head_dim * shape.element_size  # bytes of one token and head
+    # A rank receives its heads of all the tokens that it does not hold, and returns the same.
+    q_wire = sum((tokens - len(part.tokens)) * len(part.q_heads) for part in parts) * vector
+    kv_wire = sum((tokens - len(part.tokens)) * len(part.kv_heads) for part in parts) * vector
+    busiest = max(len(part.q_heads) + len(part.kv_heads) for part in parts)
+    return Work(
+        flops=4 * shape["batch"] * len(parts[0].q_heads) * shape.head_dim * tokens**2,
+        bytes=2 * busiest * tokens * vector,
+        # q, k, v and the output, each as held, as packed and as received; the reference's K and V
+        memory=(6 * busiest + 2 * shape.kv_heads) * tokens * vector,
+        columns={
+            "token_lengths": [len(part.tokens) for part in parts],
+            "head_lengths": [len(part.q_heads) for part in parts],
+            "forward_payload_bytes": tokens * (shape.q_heads + 2 * shape.kv_heads) * vector,
+            "forward_wire_bytes": q_wire + 2 * kv_wire,
+            "inverse_payload_bytes": tokens * shape.q_heads * vector,
+            "inverse_wire_bytes": q_wire,
+        },
+    )
+
+
+def drive(problem: Slice, site: Site, prepare: Callable[[DenseProblem], Run]) -> Run:
+    parts, (group, _) = partition(site.shape), groups(site)
+    tokens, heads = [part.tokens for part in parts], [part.q_heads for part in parts]
+    kv_heads, kept = [part.kv_heads for part in parts], local_kv_heads(parts[site.rank], site.shape)
+    send_q = to_heads(problem.q, tokens, heads, range(len(heads[site.rank])), group)
+    send_k, send_v = (to_heads(problem.k, tokens, kv_heads, kept, group) for _ in "kv")
+
+    def forward() -> tuple[Tensor, Tensor, Tensor]:
+        return send_q(problem.q), send_k(problem.k), send_v(problem.v)
+
+    local = DenseProblem(*forward(), causal=False)  # real values, for a bound to take
+    attention = prepare(local)
+    inverse = to_tokens(local.q, tokens, heads, group)
+    sample = local.q  # what the last stage sends when it is timed by itself
+
+    def step() -> object:
+        nonlocal sample
+        forward()
+        out = attention()
+        if not isinstance(out, Tensor) or (out.shape, out.dtype) != (local.q.shape, local.q.dtype):
+            inverse(local.q)  # other ranks may have an output, and would wait for ever
+            return out
+        if sample is local.q:  # the first output: its strides decide whether it needs a copy
+            sample = out
+        return inverse(out)
+
+    stages = {
+        "forward_all_to_all": forward,
+        "attention": attention.call,
+        "inverse_all_to_all": lambda: inverse(sample),
+    }
+    return replace(attention, call=step, stages=stages)
+
+
+def allocate(site: Site) -> Slice:
+    shape = site.shape
+    q, k, v = (_empty(site, h, site.rank) for h in (shape.q_heads, shape.kv_heads, shape.kv_heads))
+    return Slice(q, k, v, kv_draw=torch.zeros(1, dtype=torch.int64))
+
+
+def fill(problem: Slice, site: Site) -> None:
+    problem.kv_draw.fill_(site.draw)
+    problem.k.normal_(generator=site.generator("k"))
+    problem.v.normal_(generator=site.generator("v"))
+    fill_q(problem, site)
+
+
+def fill_q(problem: Slice, site: Site) -> None:
+    problem.q.normal_(generator=site.generator("q"))
+    keys = _whole("k", problem, site)
+    steer_dense(DenseProblem(problem.q, keys, keys, causal=False))
+
+
+def reference(problem: Slice, site: Site) -> Expected:
+    k, v = (_whole(name, problem, site) for name in "kv")
+    return dense_reference(DenseProblem(problem.q, k, v, causal=False), site)
+
+
+def _whole(name: str, problem: Slice, site: Site) -> Tensor:
+    """All ranks' k or v, drawn again here, so that the check does not depend on an exchange."""
+    site = replace(site, draw=int(problem.kv_draw))
+    slices = [
+        _empty(site, site.shape.kv_heads, rank).normal_(generator=site.generator(name, rank))
+        for rank in range(site.shape.world_size)
+    ]
+    return torch.cat(slices, dim=1)
+
+
+def _empty(site: Site, heads: int, rank: int) -> Tensor:
+    size = (
+        site.shape["batch"],
+        len(partition(site.shape)[rank].tokens),
+        heads,
+        site.shape.head_dim,
+    )
+    return torch.empty(size, dtype=site.dtype, device=site.device)
+
+
+SCENARIO = Scenario(
+    interface="dense_attention",
+    params={
+        "seq_len": Param("count", "tokens of each request, over all ranks", required=True),
+        "batch": Param("count", "requests", default=1),
+    },
+    geometry=("q_heads", "kv_heads", "head_dim"),
+    resolve=resolve,
+    work=work,
+    allocate=allocate,
+    fill=fill,
+    fill_bound=fill_q,
+    reference=reference,
+    drive=drive,
+)
