@@ -16,8 +16,9 @@ from .chunks import budget, chunks
 from .paging import pools, slots_of
 from .problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
 
-CHECKED_PAIRS = 2**20  # every query row is checked, until rows x keys passes this
-MIN_ROWS = 64  # checked in each request that has as many
+CHECKED_PAIRS = 2**20  # every query row is checked, until rows x keys passes this,
+MIN_ROWS = 64  # but as many as this in each request,
+MAX_ROWS = 2**13  # until the whole batch has this many
 
 Block = tuple[Tensor, Tensor, Tensor]  # k and v [b,n,Hkv,D]; bool [b,R,n], the keys a row can't see
 
@@ -59,7 +60,7 @@ def attend_dense(problem: DenseProblem, rows: Tensor) -> Tensor:
 
 def dense_reference(problem: DenseProblem, site: Site) -> Expected:
     batch, queries = problem.q.shape[:2]
-    count = min(queries, _rows_to_check(batch * problem.k.shape[1]))
+    count = min(queries, _rows_to_check(batch, batch * problem.k.shape[1]))
     rows = sample_rows(torch.tensor([queries], device=site.device), count, site)[0]
     return Expected(attend_dense(problem, rows), shape=problem.q.shape, index=(slice(None), rows))
 
@@ -77,7 +78,7 @@ def paged_decode_reference(problem: PagedDecodeProblem, site: Site) -> Expected:
 
 
 def paged_prefill_reference(problem: PagedPrefillProblem, site: Site) -> Expected:
-    most = _rows_to_check(sum(site.shape["kv_lens"]))
+    most = _rows_to_check(len(problem.kv_lens), sum(site.shape["kv_lens"]))
     counts = [min(length, most) for length in site.shape["q_lens"]]
     q_lens = problem.q_indptr.diff().long()
     checked, parts = [], []
@@ -107,8 +108,9 @@ def sample_rows(lengths: Tensor, count: int, site: Site) -> Tensor:
     return torch.minimum(rows, lengths[:, None] - 1)
 
 
-def _rows_to_check(kv_tokens: int) -> int:
-    return max(MIN_ROWS, CHECKED_PAIRS // kv_tokens)
+def _rows_to_check(batch: int, kv_tokens: int) -> int:
+    """In each request: at the least, its first and its last."""
+    return max(2, min(max(MIN_ROWS, CHECKED_PAIRS // kv_tokens), MAX_ROWS // batch))
 
 
 def _heads_first(x: Tensor) -> Tensor:
