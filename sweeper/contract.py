@@ -75,6 +75,10 @@ class Work:
     memory: int | None = None  # one rank's inputs and outputs, if that is more than `bytes`
     columns: Mapping[str, Any] = field(default_factory=dict)  # more columns for the row
 
+    @property
+    def footprint(self) -> int:
+        return self.memory or self.bytes or self.message_bytes or 0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Site:

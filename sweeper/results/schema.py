@@ -103,7 +103,7 @@ COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 
 
 def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    """Rows as a table with every fixed column. Times may be datetimes or microseconds since 1970."""
+    """Rows as a table with every fixed column. Times are datetimes or microseconds since 1970."""
     own = dict.fromkeys(name for row in rows for name in row if name not in COLUMNS)
     names = [*_BEFORE_PARAMETERS, *own, *_AFTER_PARAMETERS]
     return pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})

@@ -1,0 +1,1 @@
+_target_: hydra_plugins.sweeper.TorchrunLauncher

@@ -1,0 +1,58 @@
+# Every key, with its default. A scenario's YAML, and then the command line, override them.
+defaults:
+  - _self_
+  - model: llama3_8b
+  - scenario: null
+  - override hydra/launcher: torchrun
+
+# What to measure. A null here takes the scenario's on_gpu or on_cpu value, then the one noted.
+hf_config: null  # a config.json, a model's folder or a hub name, in place of `model`
+tp: 1
+backends: null
+baseline: null
+dtype: null  # bf16
+mode: null  # graph on a GPU, eager on a CPU
+l2: null  # warm
+preset: null  # full
+shapes: null
+only: null
+label: null
+trace: null
+trace_column: null
+
+# Where
+device: auto
+nproc: 1
+share_gpu: false
+parallel: 1
+nnodes: null  # 1, or under srun the step's nodes
+rdzv_endpoint: null
+inline: false
+env: {}
+
+# How
+timing:
+  precision: 0.01
+  min_samples: 10
+  max_time: 1
+  warmup: null
+  iterations: null
+  samples: null
+timeout: 600
+seed: 0
+strict: false
+profile: false
+dry_run: false
+out: null  # a new folder under outputs/
+
+# Set by a scenario's YAML only
+summary: ""
+module: null
+models: null  # what it wrote as `model: name` or `model: [names]`
+presets: {}
+on_gpu: {}
+on_cpu: {}
+
+hydra:
+  job: {name: sweeper, chdir: false}
+  output_subdir: null

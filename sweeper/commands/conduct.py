@@ -1,0 +1,134 @@
+"""Sees a stored plan through, on the node that leads or on one that follows."""
+
+import hashlib
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+
+from sweeper.commands.outcome import Outcome, conclude
+from sweeper.commands.screen import Screen
+from sweeper.errors import ConfigError, RunError
+from sweeper.launch import folder as run_folder
+from sweeper.launch import nodes
+from sweeper.launch.execute import Execution
+from sweeper.launch.launcher import launch
+from sweeper.launch.torchrun import Seat
+from sweeper.plan.placement import Cluster
+from sweeper.plan.plan import Plan
+from sweeper.results.store import RESULTS, compact
+
+
+def lead(
+    plan: Plan,
+    folder: Path,
+    cluster: Cluster,
+    listener: socket.socket | None,
+    screen: Screen,
+    *,
+    secrets: dict[str, str] | None = None,
+    retry_failed: bool = False,
+) -> Outcome:
+    """However this ends, results.parquet then holds every finished row."""
+    links: list[nodes.Link] = []
+    total = sum(len(race.points) for race in plan.races)
+    again = run_folder.resume_command(folder)
+    with _interruptible() as shield:
+        try:
+            try:
+                if listener:
+                    run_folder.store_cluster(cluster, folder)
+                    screen.say(f"Waiting at {cluster.endpoint} for {cluster.nnodes - 1} more.")
+                    with listener:
+                        meeting = (cluster, _fingerprint(plan), plan.jobs[0].timeout, str(folder))
+                        links = nodes.welcome(listener, *meeting)
+                with screen.progress(total, shown=not plan.inline) as progress:
+                    execution = Execution(
+                        plan=plan,
+                        folder=folder,
+                        retry_failed=retry_failed,
+                        secrets=secrets or {},
+                        links=links,
+                        host=cluster.host,
+                        progress=progress,
+                        warn=screen.warn,
+                    )
+                    launch(execution)
+            finally:
+                shield()
+                table = compact(folder)
+        except KeyboardInterrupt:
+            _finish(links, 130, f"The leading node was interrupted. To go on: {again}")
+            screen.say(f"Stopped with {len(table):,} of {total:,} rows. To go on: {again}")
+            screen.say(str(folder / RESULTS))
+            raise
+        except ConfigError as error:
+            _finish(links, 2, str(error))
+            raise
+        except RunError as error:
+            _finish(links, 1, f"{error}\nTo go on: {again}")
+            raise RunError(f"{error}\nTo go on: {again}") from error
+    outcome = Outcome.of(table, total, plan.strict)
+    _finish(links, outcome.status, f"The leading node has the results: {folder / RESULTS}")
+    with _interruptible():
+        conclude(outcome, folder, screen)
+    return outcome
+
+
+def follow(
+    cluster: Cluster, plan: Plan | None, out: Path | None, secrets: dict[str, str], screen: Screen
+) -> Outcome:
+    with _interruptible():
+        link, seat = nodes.join(cluster, _fingerprint(plan), plan.jobs[0].timeout if plan else 600)
+        folder = out or Path(seat["out"])
+        run_folder.store_cluster(cluster, folder)
+        screen.say(f"This is node {seat['rank']} of {cluster.nnodes}. Its logs are in {folder}.")
+        env = secrets | nodes.interface_env(link, dict(os.environ))
+        try:
+            last = nodes.follow(link, Seat(folder, str(Path.cwd()), env, seat["rank"]), cluster)
+        except RunError as error:
+            raise RunError(f"{error}\nTo go on: {run_folder.resume_command(folder)}") from error
+    screen.say(last["text"])
+    return Outcome(last["status"])
+
+
+def _fingerprint(plan: Plan | None) -> str:
+    return hashlib.sha256("".join(plan.points).encode()).hexdigest() if plan else ""
+
+
+def _finish(links: list[nodes.Link], status: int, text: str) -> None:
+    for link in links:
+        link.send({"type": "finish", "status": status, "text": text})
+    for link in links:
+        link.lost.wait(1)  # it hangs up once it has read that
+        link.close()
+
+
+@contextmanager
+def _interruptible() -> Iterator[Callable[[], None]]:
+    """SIGTERM and SIGHUP act as Ctrl-C. After one, or a call of the function given, none does."""
+    armed = True
+
+    def shield() -> None:
+        nonlocal armed
+        armed = False
+
+    def interrupt(_number: int, _frame: FrameType | None) -> None:
+        if armed:
+            shield()
+            raise KeyboardInterrupt
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    on_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, interrupt) for number in numbers if on_main}
+    try:
+        yield shield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,57 @@
+"""`dry_run=true`: the plan's points and the memory that they need. Nothing is started."""
+
+from rich.console import Console
+
+from sweeper.plan.overrides import literal
+from sweeper.plan.plan import Job, Plan, Race
+
+_SHOWN = 500  # shapes
+
+
+def show(plan: Plan, console: Console) -> None:
+    heading = None
+    for race in plan.races[:_SHOWN]:
+        job = plan.jobs[race.job]
+        if (title := _title(job, race)) != heading:
+            heading = title
+            console.print(title, style="bold")
+        shape = " ".join(f"{name}={_short(value)}" for name, value in race.given.items())
+        label = f" ({race.label})" if race.label else ""
+        settings = f"{race.dtype} {race.mode} {race.l2}"
+        console.print(f"  {shape + label:<56} {settings:<16} {_size(race.work.footprint):>10}")
+    if len(plan.races) > _SHOWN:
+        console.print(f"  ... and {len(plan.races) - _SHOWN:,} more shapes")
+    points = sum(len(race.points) for race in plan.races)
+    largest = max(race.work.footprint * len(race.points) for race in plan.races)
+    console.print(
+        f"{points:,} points on {plan.device}: {len(plan.races):,} shapes in {len(plan.jobs):,} "
+        "jobs. Nothing was started.\n"
+        "Memory is that of one backend's inputs and outputs on one rank; cold takes more copies.\n"
+        f"Side by side, one shape's backends need up to {_size(largest)}, and their own buffers."
+    )
+
+
+def _title(job: Job, race: Race) -> str:
+    geometry = "/".join(map(str, job.geometry.values()))
+    parts = [
+        job.scenario,
+        *([f"{job.model} ({geometry})"] if job.model else []),
+        *([f"tp={job.tp}"] if (job.tp or 1) > 1 else []),
+        *([f"{job.world_size} ranks"] if job.world_size > 1 else []),
+        *(f"{name}={value}" for name, value in job.env.items()),
+    ]
+    backends = ", ".join(job.backends[place].name for place in race.points.values())
+    return f"{', '.join(parts)}: {backends}"
+
+
+def _short(value: object) -> str:
+    text = literal(value)
+    return text if len(text) <= 32 else f"{text[:28]}...]"
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:,.1f} TiB"

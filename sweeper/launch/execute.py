@@ -1,0 +1,94 @@
+"""Runs the planned points that have no row. A first run, a restart and `resume` are all this."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sweeper.launch import nodes
+from sweeper.launch.lane import Lane, Stopped, group_key
+from sweeper.launch.ledger import Ledger
+from sweeper.launch.torchrun import Seat
+from sweeper.plan import placement
+from sweeper.plan.plan import Plan, Race
+from sweeper.results.schema import FAILED
+from sweeper.results.store import read_run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    plan: Plan
+    folder: Path
+    retry_failed: bool = False
+    secrets: dict[str, str] = field(default_factory=dict)
+    links: Sequence[nodes.Link] = ()  # to the other nodes
+    host: str = "127.0.0.1"  # where they reach this one
+    progress: Callable[[int, int], None] = lambda done, failed: None
+    warn: Callable[[str], None] = print
+
+    def standing_rows(self) -> list[dict[str, object]]:
+        table = read_run(self.folder)
+        names = ["point_id", "status", "scenario", "backend", "device_name"]
+        names += [name for name in table.column_names if name.endswith("_version")]
+        rows = table.select(names).to_pylist()
+        return [row for row in rows if not (self.retry_failed and row["status"] in FAILED)]
+
+    def run(self, jobs: Collection[int]) -> None:
+        plan = self.plan
+        with closing(Ledger(plan, self.folder, self.standing_rows(), self.warn)) as ledger:
+            races = [race.without(ledger.done) for race in plan.races if race.job in jobs]
+            groups: dict[str, list[Race]] = {}  # so that each worker group starts once
+            for race in races:
+                if race.points:
+                    groups.setdefault(group_key(plan.jobs[race.job]), []).append(race)
+            waiting = deque(race for group in groups.values() for race in group)
+            if plan.inline and waiting:
+                from sweeper.launch.inline import run_inline
+
+                run_inline(ledger, waiting, self.folder, self.secrets)
+            elif waiting:
+                self._run_lanes(ledger, waiting)
+
+    def _run_lanes(self, ledger: Ledger, waiting: deque[Race]) -> None:
+        stopping = threading.Event()
+
+        def work(index: int) -> None:
+            lane = Lane(ledger, self._seat(index), stopping, self.links, self.host)
+            try:
+                with suppress(Stopped):
+                    while not stopping.is_set() and (race := _take(waiting)):
+                        lane.run(race)
+            finally:
+                lane.stop()
+
+        with ThreadPoolExecutor(self.plan.parallel) as pool:
+            try:
+                running = {pool.submit(work, index) for index in range(self.plan.parallel)}
+                while running:
+                    ended, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
+                    self.progress(len(ledger.done), ledger.failures)
+                    for lane in ended:
+                        lane.result()
+            finally:
+                stopping.set()
+
+    def _seat(self, index: int) -> Seat:
+        plan, env = self.plan, dict(self.secrets)
+        if self.links:
+            env |= nodes.interface_env(self.links[0], dict(os.environ))
+        if plan.parallel == 1:
+            return Seat(self.folder, plan.cwd, env)
+        if plan.device == "cuda":
+            each = max(job.nproc for job in plan.jobs)
+            env |= placement.gpus_of_lane(index, each, placement.gpu_count(), os.environ)
+        return Seat(self.folder, plan.cwd, env, log_prefix=f"group{index}-", groups=plan.parallel)
+
+
+def _take(waiting: deque[Race]) -> Race | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None

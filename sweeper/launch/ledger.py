@@ -1,0 +1,86 @@
+"""Keeps a run's books: which points have a row, and which backends are given up on."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from sweeper.errors import ConfigError
+from sweeper.launch.rows import make_row
+from sweeper.plan.plan import Plan, Race
+from sweeper.results.schema import FAILED, Row
+from sweeper.results.store import Journal
+
+_STRIKES = 3
+_VERSIONS = ("sweeper", "torch", "cuda", "rocm", "cudnn", "nccl", "driver")
+
+
+class Ledger:
+    """`earlier` are the rows that stand from before: their points are not run again."""
+
+    def __init__(
+        self, plan: Plan, folder: Path, earlier: Sequence[Row], warn: Callable[[str], None]
+    ) -> None:
+        self.plan = plan
+        self.done = {row["point_id"] for row in earlier}
+        self.failures = 0
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._first = next((row for row in earlier if row["device_name"]), None)
+        self._libraries = {
+            (row["scenario"], row["backend"]): row["backend_version"]
+            for row in earlier
+            if row["status"] == "ok"
+        }
+        self._strikes: Counter[tuple[str, str | None]] = Counter()
+        self._lock = threading.Lock()
+        self._journal = Journal(folder)
+
+    def pending(self, race: Race) -> Race:
+        """`race`, less its points that have a row. Those given up on get theirs now."""
+        for point in race.without(self.done).points:
+            if self._strikes[self._culprit(race, point)] >= _STRIKES:
+                reason = f"not tried: it crashed or hung {_STRIKES} times running"
+                self.record(race, point, {"status": "skipped", "reason": reason}, {})
+        return race.without(self.done)
+
+    def record(
+        self, race: Race, point: str, found: Row, ceilings: Mapping[str, float | None]
+    ) -> None:
+        row = make_row(self.plan, race, point, found, ceilings)
+        with self._lock:
+            if point in self.done:
+                return
+            self._journal.append(row)
+            self.done.add(point)
+            self.failures += row["status"] in FAILED
+            if row["status"] in ("crashed", "timeout"):
+                self._strikes[self._culprit(race, point)] += 1
+            elif row["status"] != "skipped":
+                self._strikes[self._culprit(race, point)] = 0
+        if row["status"] == "ok" and (key := (row["scenario"], row["backend"])) in self._libraries:
+            self._compare(row["backend"], self._libraries[key], row.get("backend_version"))
+
+    def check_origin(self, origin: Row) -> None:
+        """New rows must be comparable with the earlier ones."""
+        if self._first is None:
+            return
+        if origin["device_name"] != self._first["device_name"]:
+            raise ConfigError(
+                f"the run's rows are from {self._first['device_name']}, and this is "
+                f"{origin['device_name']}: resume it on that kind of device"
+            )
+        for name in _VERSIONS:
+            self._compare(name, self._first[f"{name}_version"], origin.get(f"{name}_version"))
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _culprit(self, race: Race, point: str) -> tuple[str, str | None]:
+        backend = self.plan.jobs[race.job].backends[race.points[point]]
+        return backend.name, backend.target
+
+    def _compare(self, what: str, before: str | None, now: str | None) -> None:
+        if before != now and what not in self._warned:
+            self._warned.add(what)
+            self._warn(f"Warning: the version of {what} has changed, from {before} to {now}.")

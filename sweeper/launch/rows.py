@@ -1,0 +1,94 @@
+"""A whole row: what the plan asked, what the workers found, and the rates that follow."""
+
+import json
+import os
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from sweeper.environment import is_secret
+from sweeper.plan.overrides import literal
+from sweeper.plan.plan import Job, Plan, Race
+from sweeper.results.rates import rates
+from sweeper.results.schema import SCHEMA_VERSION, Row
+
+_SHARED = "the ranks shared a GPU: the result is checked, but its time means nothing"
+
+
+def make_row(
+    plan: Plan, race: Race, point: str, found: Row, ceilings: Mapping[str, float | None]
+) -> Row:
+    job = plan.jobs[race.job]
+    backend, work = job.backends[race.points[point]], race.work
+    now = time.time_ns() // 1000
+    row: Row = {
+        "schema_version": SCHEMA_VERSION,
+        "run_id": plan.run_id,
+        "point_id": point,
+        "shape_id": race.shape_id,
+        "scenario": job.scenario,
+        "backend": backend.name,
+        "backend_options": json.dumps(backend.options, sort_keys=True),
+        "kind": backend.kind,
+        "label": race.label,
+        "model": job.model,
+        **job.geometry,
+        "tp": job.tp,
+        "dtype": race.dtype,
+        "world_size": job.world_size,
+        "nnodes": job.nnodes,
+        "env": json.dumps(job.env),
+        "mode": race.mode,
+        "l2": race.l2,
+        "parameters": list(job.columns.values()),
+        **{job.columns[name]: value for name, value in race.params.items()},
+        **work.columns,
+        "flops": work.flops,
+        "bytes": work.bytes,
+        "baseline": job.baseline,
+        "device": plan.device,
+        "shared_gpu": False,
+        "started_at": now,
+        "ended_at": now,
+        "seed": job.seed,
+        "rerun": _rerun(plan, job, race, backend.spelling),
+    } | found
+    row["warnings"] = warnings = list(row.get("warnings", []))
+    if row.get("reason"):
+        row["reason"] = _without_secrets(row["reason"])
+    if row["status"] != "ok":
+        return row
+
+    if backend.exact_options is not None:  # a sparse backend skips part of the work
+        work = replace(work, flops=None, bytes=None)
+    row |= rates(work, row["median_us"], ceilings.get("copy"), ceilings.get(race.dtype))
+    if row["shared_gpu"]:
+        warnings.append(_SHARED)
+    if work.bus_factor == 0:
+        warnings.append("busbw is 0: with one rank, nothing crosses a link")
+    if race.l2 == "cold" and (row["roofline_pct"] or 0) > 115:
+        warnings.append("it beats the device's measured ceiling by over 15%: is all the work done?")
+    return row
+
+
+def _rerun(plan: Plan, job: Job, race: Race, backend: str) -> str:
+    shape = race.given | ({"label": race.label} if race.label else {})
+    words = [
+        *(["--config-dir", plan.config_dir] if plan.config_dir else []),
+        *job.rerun,
+        f"shapes=[{literal(shape)}]",
+        f"backends=[{backend}]",
+        f"dtype={race.dtype}",
+        f"mode={race.mode}",
+        f"l2={race.l2}",
+    ]
+    return shlex.join(["python", "-m", "sweeper", *words])
+
+
+def _without_secrets(text: str) -> str:
+    """An error may quote the environment, as a failed download quotes its token."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and is_secret(name):
+            text = text.replace(value, f"${name}")
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,235 @@
+"""One node's torchrun and its ranks: starts them, passes messages, and tells how each ended."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+import sweeper
+from sweeper import host
+from sweeper.channel import Channel, Message
+from sweeper.launch.agent import FAILURE
+from sweeper.launch.blame import RankState
+from sweeper.results.store import cannot_write
+from sweeper.worker.note import NoteFile
+
+_PACKAGE = Path(sweeper.__file__).parent
+_SHARED_GPU = {
+    "SWEEPER_SHARE_GPU": "1",
+    "NCCL_IB_DISABLE": "1",
+    "TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1",
+}
+
+
+@dataclass(frozen=True)
+class GroupSpec:
+    """A worker group, the same on each of its nodes."""
+
+    device: str
+    nproc: int
+    nnodes: int
+    env: dict[str, str]
+    share_gpu: bool
+    master_addr: str
+    master_port: int
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One node's place in a group."""
+
+    folder: Path  # the run's
+    cwd: str
+    env: dict[str, str]  # over the shell's, but under the job's
+    node_rank: int = 0
+    log_prefix: str = ""
+    groups: int = 1  # that run on this machine at once
+
+
+class Torchrun:
+    """`emit` gets the ranks' messages, and {"type": "trouble"} when one is dead or late."""
+
+    def __init__(
+        self,
+        spec: GroupSpec,
+        seat: Seat,
+        emit: Callable[[Message], None],
+        store: socket.socket | None = None,
+    ) -> None:
+        self._spec, self._seat, self._emit = spec, seat, emit
+        self._first_rank = seat.node_rank * spec.nproc
+        self._channels: dict[int, Channel] = {}
+        self._pids: dict[int, int] = {}
+        self._gone: list[int] = []  # local ranks, in the order that they hung up
+        self._stopped = threading.Event()
+
+        short = len(tempfile.gettempdir()) < 70  # a socket's path has at most 108 bytes
+        self._scratch = Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
+        logs = seat.folder.resolve() / "logs"
+        self.log = logs / f"{seat.log_prefix}torchrun{seat.node_rank or ''}.log"
+        try:
+            self._notes = [NoteFile(self._scratch / f"note{i}") for i in range(spec.nproc)]
+            self._listener = socket.create_server(
+                str(self._scratch / "socket"), family=socket.AF_UNIX
+            )  # type: ignore[arg-type]
+            logs.mkdir(parents=True, exist_ok=True)
+            with self.log.open("ab") as log:
+                self._agent = subprocess.Popen(
+                    self._command(store, logs),
+                    cwd=seat.cwd,
+                    env=self._environment(),
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[store.fileno()] if store else [],
+                    start_new_session=True,
+                )
+        except OSError as error:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            raise cannot_write(Path(error.filename or self._scratch), error) from error
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def send(self, message: Message) -> None:
+        for channel in list(self._channels.values()):
+            channel.send(message)
+
+    def examine(self) -> list[RankState]:
+        """Where each rank stands, or how it ended."""
+        exit_codes = self._first_death()
+        alive = [pid for rank, pid in self._pids.items() if rank not in self._gone]
+        for pid in alive:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGUSR1)  # it writes its stack, even from within C code
+        deadline = time.monotonic() + 1.5
+        while time.monotonic() < deadline and not all(
+            self._stack(rank) for rank in self._pids if rank not in self._gone
+        ):
+            time.sleep(0.02)
+        time.sleep(0.05)  # for the stacks' last lines
+        return [
+            RankState(
+                rank=self._first_rank + rank,
+                point=note.point,
+                phase=note.phase,
+                died=rank in exit_codes,
+                exit_code=exit_codes.get(rank),
+                stack=self._stack(rank),
+            )
+            for rank, note in enumerate(file.read() for file in self._notes)
+        ]
+
+    def stop(self) -> None:
+        """End torchrun, the ranks and all they started, and wait until their memory is free."""
+        self._stopped.set()
+        family: list[psutil.Process] = []
+        with suppress(psutil.Error):
+            family = psutil.Process(self._agent.pid).children(recursive=True)
+        with suppress(ProcessLookupError):
+            os.killpg(self._agent.pid, signal.SIGKILL)
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        deadline = time.monotonic() + 3
+        while time.monotonic() < deadline and any(map(_is_running, family)):
+            time.sleep(0.01)
+        self._agent.communicate()
+        self._watcher.join()
+        self._listener.close()
+        for channel in self._channels.values():
+            channel.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _command(self, store: socket.socket | None, logs: Path) -> list[str]:
+        spec, seat = self._spec, self._seat
+        return [
+            *(sys.executable, "-u", "-m", "sweeper.launch.agent"),
+            *(str(self._scratch), str(store.fileno() if store else -1)),
+            f"--nnodes={spec.nnodes}",
+            f"--nproc-per-node={spec.nproc}",
+            f"--node-rank={seat.node_rank}",
+            "--rdzv-backend=static",
+            f"--master-addr={spec.master_addr}",
+            f"--master-port={spec.master_port}",
+            "--max-restarts=0",
+            f"--log-dir={self._scratch / 'torchrun'}",
+            "--start-method=fork",  # torchrun has imported torch, but has run nothing with it
+            *("--run-path", str(_PACKAGE / "worker" / "main.py")),
+            *(spec.device, str(self._scratch), f"{logs}/{seat.log_prefix}"),
+            str(logs.parent / "traces"),
+        ]
+
+    def _environment(self) -> dict[str, str]:
+        spec = self._spec
+        env = {"OMP_NUM_THREADS": str(max(host.cores() // (spec.nproc * self._seat.groups), 1))}
+        env |= os.environ
+        if spec.nnodes == 1:
+            env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+        env |= self._seat.env | (_SHARED_GPU if spec.share_gpu else {}) | spec.env
+        if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # a bare checkout
+            paths = [env.get("PYTHONPATH"), str(_PACKAGE.parent)]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        return env
+
+    def _watch(self) -> None:
+        self._listener.settimeout(0.1)
+        while not self._stopped.wait(0 if len(self._channels) < self._spec.nproc else 0.1):
+            if len(self._channels) < self._spec.nproc:
+                self._accept()
+            late = any(file.read().deadline < time.monotonic() for file in self._notes)
+            if late or self._agent.poll() is not None or (self._scratch / FAILURE).exists():
+                self._emit({"type": "trouble"})
+                return
+
+    def _accept(self) -> None:
+        with suppress(TimeoutError, StopIteration):
+            channel = Channel(self._listener.accept()[0])
+            hello = next(iter(channel))
+            self._pids[hello["local_rank"]] = hello["pid"]
+            self._channels[hello["local_rank"]] = channel
+            threading.Thread(target=self._relay, args=[hello["local_rank"]], daemon=True).start()
+
+    def _relay(self, local_rank: int) -> None:
+        for message in self._channels[local_rank]:
+            self._emit(message | {"rank": self._first_rank + local_rank})
+        self._gone.append(local_rank)
+        if not self._stopped.is_set():
+            self._emit({"type": "trouble"})
+
+    def _first_death(self) -> dict[int, int | None]:
+        """The exit status of the rank that died first. torchrun has ended the others since."""
+        report = self._scratch / FAILURE
+        deadline = time.monotonic() + 3
+        while self._gone and time.monotonic() < deadline:
+            if report.exists() or self._agent.poll() is not None:
+                break
+            time.sleep(0.02)
+        if report.exists():
+            failure = json.loads(report.read_text())
+            return {failure["local_rank"]: failure["exit_code"]}
+        if self._agent.poll() is not None:
+            return dict.fromkeys(range(self._spec.nproc))
+        return dict.fromkeys(self._gone[:1], 0)  # to torchrun, exit(0) is no failure
+
+    def _stack(self, local_rank: int) -> str:
+        with suppress(OSError):
+            return (self._scratch / f"stack{local_rank}").read_text(errors="replace")
+        return ""
+
+
+def _is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return bool(process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
+    return False

@@ -1,0 +1,159 @@
+"""Turns a command line into a Plan, or refuses it."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sweeper.contract import Shape
+from sweeper.environment import is_secret
+from sweeper.errors import ConfigError
+from sweeper.plan import identity, limits, placement, values
+from sweeper.plan.backends import read_registry
+from sweeper.plan.conf import Conf
+from sweeper.plan.jobs import read_env, read_job
+from sweeper.plan.overrides import Overrides, literal
+from sweeper.plan.plan import Job, Plan, Race
+from sweeper.plan.setups import Setup, read_setups
+from sweeper.plan.shapes import Shapes
+from sweeper.results.schema import COLUMNS
+
+
+@dataclass(frozen=True)
+class Request:
+    """A plan, and what the command line asks for besides."""
+
+    plan: Plan
+    cluster: placement.Cluster
+    out: Path | None
+    dry_run: bool
+    notes: list[str]  # how sweeper read the command, where that is not plain
+    secrets: dict[str, str]  # variables that reach the workers but no file
+
+
+def build(overrides: Overrides) -> Request:
+    conf = Conf(overrides.config_dir, "conf")
+    setups = read_setups(overrides, conf)
+    notes: dict[str, None] = {}
+    note: Callable[[str], None] = notes.setdefault
+
+    def whole_run(key: str) -> Any:
+        if any(setup.config[key] != setups[0].config[key] for setup in setups):
+            raise ConfigError(f"the scenarios disagree on {key}: give it on the command line")
+        return setups[0].config[key]
+
+    launcher = conf.launcher(setups[0].name, overrides.hydra)
+    device, remark = placement.choose_device(whole_run("device"), launcher)
+    if remark:
+        note(remark)
+    cluster = placement.read_cluster(whole_run("nnodes"), whole_run("rdzv_endpoint"))
+    registry = read_registry(conf)
+    parts = [
+        (read_job(setup, conf, registry, device, cluster, note), Shapes(setup, device, note))
+        for setup in setups
+    ]
+    _check_whole(parts)
+    jobs, races = _expand(parts)
+
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+    plan = Plan(
+        run_id=run_id,
+        cwd=str(Path.cwd()),
+        device=device,
+        strict=values.flag(whole_run("strict"), "strict"),
+        inline=values.flag(whole_run("inline"), "inline"),
+        parallel=values.count(whole_run("parallel"), "parallel", 1, limits.RANKS_PER_NODE),
+        launcher=launcher,
+        config_dir=overrides.config_dir,
+        jobs=jobs,
+        races=races,
+    )
+    placement.check_keys(plan)
+    hidden = {k: v for setup in setups for k, v in read_env(setup).items() if is_secret(k)}
+    if hidden:
+        note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(hidden)}.")
+    out = whole_run("out")
+    folder = None if out is None else Path(values.text(out, "out")).expanduser()
+    dry_run = values.flag(whole_run("dry_run"), "dry_run")
+    return Request(plan, cluster, folder, dry_run, list(notes), hidden)
+
+
+def _check_whole(parts: list[tuple[Job, Shapes]]) -> None:
+    """Refuse what only the whole sweep shows to be a slip: a key that nothing uses, or its size."""
+    setups = [shapes.setup for _, shapes in parts]
+    if setups[0].given.get("trace") and not any(setup.scenario.trace for setup in setups):
+        raise ConfigError(f"trace: {setups[0].name} takes no lengths from a trace")
+    if not any(shapes.grids for _, shapes in parts):
+        labels = {label for _, shapes in parts for label in shapes.labels}
+        if not labels:
+            raise ConfigError("only: no shape has a label")
+        raise ConfigError(f"only: {values.unknown('label', setups[0].config['only'], labels)}")
+    served = {backend.name for job, _ in parts for backend in job.backends if backend.target}
+    for job, _ in parts:
+        if unserved := [backend.name for backend in job.backends if backend.name not in served]:
+            raise ConfigError(
+                f"backends: {unserved[0]} does not serve {job.scenario}; `list` shows which do"
+            )
+    points = 0
+    for job, shapes in parts:
+        if (points := points + shapes.count() * len(job.backends)) > limits.POINTS:
+            raise ConfigError(
+                f"the plan has {points:,} points or more, over the limit of {limits.POINTS:,}"
+            )
+
+
+def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Race]]:
+    jobs: list[Job] = []
+    races: list[Race] = []
+    seen: set[str] = set()
+    for job, shapes in parts:
+        for singles in shapes.jobs():
+            own = list(_races(job, len(jobs), shapes.setup, singles, seen))
+            if own:
+                largest = max(race.work.message_bytes or 0 for race in own)
+                jobs.append(replace(job, max_bytes=largest))
+                races += own
+    return jobs, races
+
+
+def _races(
+    job: Job, index: int, setup: Setup, singles: Iterable[dict[str, Any]], seen: set[str]
+) -> Iterator[Race]:
+    """The races of one job, less the points that are planned already."""
+    scenario = setup.scenario
+    for single in singles:
+        given = {name: single[name] for name in scenario.params if name in single}
+        params = {name: given.get(name, param.default) for name, param in scenario.params.items()}
+        shape = Shape(params, dtype=single["dtype"], world_size=job.world_size, **job.geometry)
+        try:
+            for name, param in scenario.params.items():
+                if param.required and params[name] is None:
+                    raise ConfigError(f"{name} is missing")
+            params.update(scenario.resolve(shape) if scenario.resolve else {})
+            work = scenario.work(shape)
+            if taken := set(work.columns) & set(COLUMNS):
+                raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
+        except Exception as error:
+            cause = error if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
+            raise ConfigError(
+                f"{setup.name} {values.brief(literal(given))[1:-1]}: {cause}"
+            ) from error
+
+        settings = {key: single[key] for key in ("dtype", "mode", "l2")}
+        shape_id = identity.shape_id(job, scenario, params, **settings)
+        points = {identity.point_id(shape_id, one): i for i, one in enumerate(job.backends)}
+        points = {point: place for point, place in points.items() if point not in seen}
+        seen.update(points)
+        if points:
+            yield Race(
+                job=index,
+                shape_id=shape_id,
+                given=given,
+                params=params,
+                label=single["label"],
+                work=work,
+                points=points,
+                **settings,
+            )

@@ -1,0 +1,152 @@
+"""The conf/ folders, and Hydra's composition of a scenario and a model from them."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+import sweeper.conf
+from sweeper.errors import ConfigError
+from sweeper.plan import values
+from sweeper.plan.yaml_file import read_yaml
+
+BUILT_IN = Path(sweeper.conf.__file__).resolve().parent
+PRIMARY = "sweeper"
+
+
+class Conf:
+    """The user's folders, then the built-in one. Of two files of one name, the first counts."""
+
+    def __init__(self, *own_folders: str | None) -> None:
+        own = [Path(name) for name in own_folders if name and Path(name).is_dir()]
+        self.folders = [*(path for path in own if path.resolve() != BUILT_IN), BUILT_IN]
+
+        if version.getbase() is None:  # type: ignore[no-untyped-call]
+            version.setbase("1.3")
+        setup_globals()
+        Plugins.instance().register(StrictSource)
+        search_path = ConfigSearchPathImpl()
+        for folder in self.folders:
+            search_path.append("sweeper", f"{StrictSource.scheme()}://{folder}")
+        search_path.append("hydra", "pkg://hydra.conf")
+        search_path.append("schema", "structured://")
+        self.loader = ConfigLoaderImpl(search_path)
+        self._composed: dict[tuple[str, ...], tuple[dict[str, Any], str]] = {}
+
+    def files(self, group: str) -> dict[str, Path]:
+        """The YAML files of `scenario`, `model` or `backend`, by name."""
+        found = {
+            path.stem: path
+            for folder in reversed(self.folders)
+            for path in (folder / group).glob("*.yaml")
+            if not path.name.startswith(".")
+        }
+        return dict(sorted(found.items()))
+
+    def choose(self, group: str, name: object) -> str:
+        for folder in self.folders:
+            if (misnamed := folder / group / f"{name}.yml") in (folder / group).glob("*.yml"):
+                raise ConfigError(f"{misnamed} is not read: rename it to end in .yaml")
+        return values.choice(name, group, self.files(group))
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        try:
+            return self.loader.load_configuration(PRIMARY, list(overrides), RunMode.RUN)
+        except (HydraException, RecursionError) as error:
+            cause = error.__cause__ if not str(error) else error
+            if isinstance(error, RecursionError):
+                cause = ValueError("a `defaults` list includes itself")
+            lines = [line for line in str(cause).split("Config search path")[0].split("\n") if line]
+            raise ConfigError(f"{' '.join(overrides)}: {' '.join(lines[:2])}") from error
+
+    def own_key(self, scenario: str, key: str) -> Any:
+        """One key of a scenario. Hydra is asked only if the file itself does not set it."""
+        own = read_yaml(self.files("scenario")[scenario])
+        return own[key] if key in own else self.load(scenario, None)[0][key]
+
+    def launcher(self, scenario: str, overrides: Sequence[str]) -> dict[str, Any]:
+        """The launcher's config, as a scenario's YAML and the `hydra` overrides choose it."""
+        if any("=submitit" in word for word in overrides) and not find_spec("submitit"):
+            raise ConfigError(
+                "hydra/launcher=submitit_... needs: pip install hydra-submitit-launcher"
+            )
+        config = self.compose([f"scenario='{scenario}'", *overrides])
+        return cast(dict[str, Any], OmegaConf.to_container(config.hydra.launcher))
+
+    def load(self, scenario: str, model: str | None) -> tuple[dict[str, Any], str]:
+        """A scenario's config as plain data, and the name of its model."""
+        overrides = (f"scenario='{scenario}'", *([f"model='{model}'"] if model else []))
+        if overrides not in self._composed:  # composing is slow, and many jobs share the result
+            config = self.compose(overrides)
+            data = cast(dict[str, Any], OmegaConf.to_container(config))
+            model_name = data.pop("hydra")["runtime"]["choices"]["model"]
+            self._composed[overrides] = (data, model_name)
+        data, model_name = self._composed[overrides]
+        return copy.deepcopy(data), model_name
+
+
+class StrictSource(FileConfigSource):
+    """Gives Hydra the files as `read_yaml` reads them. A scenario's keys go to the top level."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "sweeper"
+
+    def is_config(self, config_path: str) -> bool:
+        # ./conf may be another project's too, so only sweeper's own groups are taken from it.
+        ours = config_path.startswith(("scenario/", "model/", "hydra/launcher/"))
+        return (ours or Path(self.path) == BUILT_IN) and super().is_config(config_path)
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        data = read_yaml(path)
+        is_scenario = config_path.startswith("scenario/")
+        if is_scenario and isinstance(data.get("model"), str | list):  # names, not a geometry
+            data["models"] = values.listed(data.pop("model"))
+        try:
+            config = OmegaConf.create(data)
+        except OmegaConfBaseException as error:
+            raise _bad_interpolation(error, str(path)) from error
+        header = {"package": "_global_" if is_scenario else None}
+        return ConfigResult(self.provider, self.full_path(), config, header)
+
+
+def interpolate(config: dict[str, Any], given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """Resolve each `${key}` of a YAML file. It sees the values `given` on the command line."""
+    if "${" not in repr(config):
+        return config
+    try:
+        lookup = OmegaConf.create(config)
+        for key, value in given.items():
+            if "${" not in repr(value):
+                OmegaConf.update(lookup, key, value, merge=False)
+        plain: Any = OmegaConf.to_container(lookup)
+        for key in set(re.findall(r"\$\{([\w.]+)\}", repr(config))):
+            target = plain
+            for part in key.split("."):
+                target = target.get(part) if isinstance(target, dict) else None
+            if "${" in repr(target):  # chains of them can grow without bound
+                raise ConfigError(f"{where}: ${{{key}}} names a value that holds a ${{...}} itself")
+        resolved = cast(dict[str, Any], OmegaConf.to_container(lookup, resolve=True))
+    except OmegaConfBaseException as error:
+        raise _bad_interpolation(error, where) from error
+    return {key: resolved[key] for key in config}
+
+
+def _bad_interpolation(error: OmegaConfBaseException, where: str) -> ConfigError:
+    cause = str(error).splitlines()[0]
+    return ConfigError(f"{where}: {error.full_key}: {cause}. For the text ${{, write \\${{")

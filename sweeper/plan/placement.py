@@ -1,0 +1,130 @@
+"""Where a run goes: the kind of device, how many GPUs it needs, and its nodes."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sweeper.errors import ConfigError
+from sweeper.plan import limits, values
+from sweeper.plan.plan import Plan
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nnodes: int = 1
+    host: str = "127.0.0.1"
+    port: int = 0
+
+    @property
+    def endpoint(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_slurm(launcher: Mapping[str, Any]) -> bool:
+    return str(launcher["_target_"]).endswith("SlurmLauncher")
+
+
+def gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()  # asks the driver's management library: CUDA is not started
+
+
+def choose_device(value: object, launcher: Mapping[str, Any]) -> tuple[str, str | None]:
+    """The device for `device=value`, and what to tell the user of an automatic choice."""
+    name = str(value).strip().lower()
+    name = "cuda" if name in ("gpu", "rocm") else name
+    if name.startswith("cuda:"):
+        raise ConfigError(f"device={value}: write device=cuda, and pick with CUDA_VISIBLE_DEVICES")
+    if (name := values.choice(name, "device", ("auto", "cuda", "cpu"))) != "auto":
+        return name, None
+    if is_slurm(launcher):  # this machine, a login node perhaps, says nothing about the jobs'
+        asked = launcher | (launcher.get("additional_parameters") or {})
+        if any(
+            value and "gpu" in f"{key}{value if key == 'gres' else ''}"
+            for key, value in asked.items()
+        ):
+            return "cuda", None
+        return "cpu", "Running on CPUs, as the jobs ask for no GPU: hydra.launcher.gpus_per_node=1."
+    if gpu_count():
+        return "cuda", None
+    return "cpu", f"Running on the CPU: {_why_no_gpu()}."
+
+
+def check_keys(plan: Plan) -> None:
+    """Refuse ways of placing a run that rule each other out."""
+    first = plan.jobs[0]
+    if plan.inline and (plan.parallel > 1 or any(job.world_size > 1 for job in plan.jobs)):
+        raise ConfigError("inline=true runs one rank in this process: it needs nproc=1")
+    if plan.inline and any(job.env != first.env for job in plan.jobs):
+        raise ConfigError("inline=true cannot sweep env: each value needs a fresh process")
+    if plan.is_queued and (plan.inline or first.nnodes > 1):
+        raise ConfigError("inline and nnodes need sweeper's own launcher: for nodes, use srun")
+    if plan.parallel > 1 and first.nnodes > 1:
+        raise ConfigError("parallel is for one node: give parallel or nnodes, not both")
+
+
+def check_gpus(plan: Plan) -> None:
+    """Refuse a plan that needs more GPUs than this machine has."""
+    if plan.device == "cpu":
+        return
+    if not (gpus := gpu_count()):
+        raise ConfigError(f"device=cuda, but {_why_no_gpu()}")
+    have = f"{gpus} GPU{'s' * (gpus > 1)}"
+    for job in plan.jobs:
+        if job.nproc > gpus and not job.share_gpu:
+            raise ConfigError(
+                f"nproc={job.nproc} needs a GPU for each rank, and there is only {have}: use "
+                f"nproc={gpus}, device=cpu, or share_gpu=true to check results without timing them"
+            )
+        if plan.parallel > 1 and (job.share_gpu or plan.parallel * job.nproc > gpus):
+            raise ConfigError(
+                f"parallel={plan.parallel} with nproc={job.nproc} needs "
+                f"{plan.parallel * job.nproc} GPUs, none of them shared, and there is only {have}"
+            )
+        if plan.parallel > 1 and "CUDA_VISIBLE_DEVICES" in job.env:
+            raise ConfigError("parallel hands out the GPUs: set CUDA_VISIBLE_DEVICES in the shell")
+
+
+def gpus_of_lane(lane: int, each: int, gpus: int, environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that show one of the `parallel` groups its own share of the visible GPUs."""
+    names = [name for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES") if environ.get(name)]
+    visible = environ[names[0]].split(",") if names else [str(gpu) for gpu in range(gpus)]
+    own = ",".join(gpu.strip() for gpu in visible[lane * each : (lane + 1) * each])
+    return dict.fromkeys(names or ["CUDA_VISIBLE_DEVICES"], own)
+
+
+def read_cluster(nnodes: object, endpoint: object) -> Cluster:
+    """The nodes of a run, from its keys or else from the `srun` step that it is part of."""
+    step_nodes = int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > step_nodes:
+        raise ConfigError("start sweeper once on each node: srun --ntasks-per-node=1 ... nproc=N")
+    count = values.count(step_nodes if nnodes is None else nnodes, "nnodes", 1, limits.NODES)
+    if count == 1:
+        if endpoint is not None:
+            raise ConfigError("rdzv_endpoint is for several nodes: give nnodes= too")
+        return Cluster()
+    if endpoint is None and step_nodes > 1:
+        step = int(os.environ["SLURM_JOB_ID"]) * 31 + int(os.environ.get("SLURM_STEP_ID", "0"))
+        return Cluster(count, first_host(os.environ["SLURM_STEP_NODELIST"]), 20000 + step % 10000)
+    found = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(endpoint))
+    if not found or not 0 < int(found[2]) < 2**16:
+        raise ConfigError(
+            f"nnodes={count} needs rdzv_endpoint=HOST:PORT, a free port on one of the nodes"
+        )
+    return Cluster(count, found[1], int(found[2]))
+
+
+def first_host(nodelist: str) -> str:
+    """The first name in one of Slurm's lists: `gpu[03-04,07],cpu1` starts with gpu03."""
+    return re.sub(r"\[(\d+)[^\]]*\]", r"\1", nodelist).split(",")[0]
+
+
+def _why_no_gpu() -> str:
+    import torch
+
+    if torch.version.cuda or torch.version.hip:
+        return "no GPU is visible"
+    return f"torch {torch.__version__} is built for no GPU"

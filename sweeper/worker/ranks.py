@@ -1,0 +1,74 @@
+"""This rank's place among the others, and how they all come to agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+_NEVER = timedelta(days=20)  # the launcher keeps the deadlines, as only it can tell who is late
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int
+    world_size: int
+    device: torch.device
+    sharing: int  # how many ranks use this device's memory
+    group: dist.ProcessGroup
+    cpu_group: dist.ProcessGroup
+    control: dist.ProcessGroup  # the runner's own, which a backend's stray call cannot upset
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def synchronize(self) -> None:
+        if self.on_gpu:
+            torch.cuda.synchronize(self.device)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value. No rank returns before all have called."""
+        if self.world_size == 1:
+            return [value]
+        everyone: list[Any] = [None] * self.world_size
+        dist.all_gather_object(everyone, value, group=self.control)
+        return everyone
+
+    def gather_numbers(self, *numbers: float) -> Sequence[Sequence[float]]:
+        """For each number, every rank's value of it. Quicker than `gather`."""
+        if self.world_size == 1:
+            return [[number] for number in numbers]
+        own = torch.tensor(numbers, dtype=torch.float64, device="cpu")
+        everyone = [torch.empty_like(own) for _ in range(self.world_size)]
+        dist.all_gather(everyone, own, group=self.control)
+        return torch.stack(everyone, dim=1).tolist()
+
+    def slowest(self, seconds: float) -> float:
+        return max(self.gather_numbers(seconds)[0])
+
+
+def join(device_type: str, local_rank: int, local_ranks: int, **rendezvous: Any) -> Ranks:
+    """Take a device and make the groups. `rendezvous` goes to init_process_group."""
+    device, sharing = torch.device("cpu"), local_ranks
+    if device_type == "cuda":
+        gpus = torch.cuda.device_count()
+        device = torch.device("cuda", local_rank % gpus)
+        sharing = -(-local_ranks // gpus)
+        torch.cuda.set_device(device)
+    backend = "nccl" if device_type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=_NEVER, **rendezvous)
+    assert dist.group.WORLD is not None
+    return Ranks(
+        rank=dist.get_rank(),
+        world_size=dist.get_world_size(),
+        device=device,
+        sharing=sharing,
+        group=dist.group.WORLD,
+        cpu_group=dist.new_group(backend="gloo", timeout=_NEVER),
+        control=dist.new_group(backend="gloo", timeout=_NEVER),
+    )
