@@ -21,6 +21,7 @@ class Column:
     note: str = ""  # a unit, or what kind of backend this is
     numeric: bool = True
     backend: bool = False  # the title is a backend's name, and takes its colour
+    optional: bool = False  # not worth a table of its own where there is no room for it
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _tally(races: Sequence[Race], wins: Counter[str]) -> str:
         return f"No backend is clearly fastest: {tied} tie within the noise."
     (first, count), *others = wins.most_common()
     if count == len(races):
-        return f"{first} is fastest{f' on all {count:,} shapes' if count > 1 else ''}."
+        return f"{first} is fastest{' on every shape' if count > 1 else ''}."
     text = f"{first} is fastest on {count:,} of {len(races):,} shapes"
     text += "".join(f", {name} on {number:,}" for name, number in others)
     if ties:

@@ -1,21 +1,35 @@
 """A report as one HTML file that needs no network."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
-from sweeper.report import summary
+from sweeper.report import summary, words
 from sweeper.report.document import Document
-from sweeper.report.races import sections
+from sweeper.report.gallery import galleries
+from sweeper.report.palette import palette
+from sweeper.report.races import Section, sections
 from sweeper.report.rows import complete
+
+LINES = 5_000  # of a table, unless told otherwise
 
 
 def write_report(rows: pd.DataFrame, path: Path) -> None:
     records = complete(rows)
-    path.write_text(render(summary.document(records, sections(records))), encoding="utf-8")
+    found = sections(records)
+    path.write_text(render(summary.document(records, found).head(LINES), found), encoding="utf-8")
 
 
-def render(document: Document) -> str:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("sweeper.report"), autoescape=True)
-    return templates.get_template("report.html.j2").render(document=document)
+def render(document: Document, plotted: Sequence[Section] = ()) -> str:
+    """The page. The document's first parts get the plots of the `plotted` sections."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("sweeper.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("report.html.j2").render(
+        document=document, galleries=galleries(plotted), looks=palette(plotted), words=words
+    )

@@ -1,6 +1,7 @@
 """The tables of a section."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from statistics import geometric_mean
 
 from sweeper.report import words
@@ -37,7 +38,7 @@ def times(section: Section) -> Table | None:
     columns = [
         *key_columns(section.keys, section.axes),
         *(_backend_column(section, name, unit) for name in section.kinds),
-        *(column for column, _ in figures),
+        *(replace(column, optional=True) for column, _ in figures),
     ]
     lines = []
     for race in section.races:

@@ -107,6 +107,8 @@ def _table(table: Table, width: int, advice: str, titled: bool = True) -> Iterat
         if sum(room) <= width + _GAP:
             break
     hoisted = _hoisted(table, room, width + _GAP)
+    keys = range(hoisted, table.keys)
+    chunks = _chunks(table, room, width + _GAP - sum(room[i] for i in keys))
 
     def laid_out(cells: Sequence[Cell], indices: Sequence[int]) -> Text:
         text = Text()
@@ -117,8 +119,7 @@ def _table(table: Table, width: int, advice: str, titled: bool = True) -> Iterat
             text.append(padding * (not table.columns[i].numeric) + " " * _GAP)
         return text
 
-    keys = range(hoisted, table.keys)
-    for number, chunk in enumerate(_chunks(table, room, width + _GAP - sum(room[i] for i in keys))):
+    for number, chunk in enumerate(chunks):
         indices = [*keys, *chunk]
         yield Text()
         if titled and table.title:
@@ -184,4 +185,4 @@ def _chunks(table: Table, room: Sequence[int], width: int) -> list[list[int]]:
         if chunks[-1] and sum(room[i] for i in chunks[-1]) + room[index] > width:
             chunks.append([])
         chunks[-1].append(index)
-    return chunks
+    return [chunk for chunk in chunks if not all(table.columns[i].optional for i in chunk)]

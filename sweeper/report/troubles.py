@@ -64,11 +64,9 @@ def slow_ranks(section: Section) -> Iterator[Remark]:
     for own in groups[:3]:
         rank, factor, (race, name, _) = max(own, key=lambda item: item[1])
         where = f"{name} at {section.name(race)}" if section.keys else name
-        yield Remark(
-            f"Slow rank: rank {rank} lags in {len(own):,} of {words.counted(len(section.timed), 'row')}, "
-            f"taking {'up to ' if own[1:] else ''}{words.ratio(factor)} the time of the others ({where}).",
-            "warn",
-        )
+        rows = f"{len(own):,} of {words.counted(len(section.timed), 'row')}"
+        slower = f"{'up to ' if own[1:] else ''}{words.ratio(factor)} the others' time"
+        yield Remark(f"Slow rank: rank {rank} lags in {rows}, at {slower} ({where}).", "warn")
 
 
 def _slow_rank(row: Row) -> tuple[int, float] | None:

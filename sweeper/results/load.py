@@ -1,6 +1,8 @@
 """Run folders, Parquet files and nccl-tests logs as one DataFrame."""
 
+import json
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,6 +26,25 @@ def load(*runs: str | os.PathLike[str], collective: str | None = None) -> pd.Dat
     # Whole numbers stay whole where some rows lack them.
     frame: pd.DataFrame = _joined(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame
+
+
+def unfinished(rows: pd.DataFrame, *runs: str | os.PathLike[str]) -> list[str]:
+    """A sentence on each of the `runs` whose plan has points that are not among its `rows`."""
+    notices = []
+    for run in runs:
+        try:
+            with (Path(run).expanduser() / _PLAN).open() as file:
+                run_id = json.loads(file.readline())["run_id"]
+                planned = sum(len(json.loads(line).get("points", ())) for line in file)
+            done = int((rows["run_id"] == run_id).sum())
+        except (OSError, ValueError, LookupError):  # there is no telling
+            continue
+        if done < planned:
+            notices.append(
+                f"{run} is unfinished: {done:,} of {planned:,} points have a row. Unless it is "
+                f"still going, run: python -m sweeper resume {shlex.quote(str(run))}"
+            )
+    return notices
 
 
 def _read(path: Path, collective: str | None) -> pa.Table:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,7 @@ BACKEND = "nccl-tests"
 MAX_BYTES = 256 * 2**20
 
 # The name of each test's scenario, and its busbw / algbw on n ranks.
-_COLLECTIVES = {
+_COLLECTIVES: dict[str, Callable[[int], float]] = {
     "allreduce": lambda n: 2 * (n - 1) / n,
     "all_gather": lambda n: (n - 1) / n,
     "reduce_scatter": lambda n: (n - 1) / n,

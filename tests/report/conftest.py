@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.parquet as pq

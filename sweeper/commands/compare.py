@@ -1,0 +1,94 @@
+"""`sweeper compare BASE NEW`: the regression gate."""
+
+import argparse
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sweeper.commands import output
+from sweeper.errors import ConfigError
+from sweeper.report import comparison, data, view, words
+from sweeper.report.changes import FAILING, compare, is_log
+from sweeper.report.rows import complete, facets
+from sweeper.results.load import load, unfinished
+from sweeper.results.schema import Row
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "sweeper compare",
+        description="Say which points got faster or slower.",
+        epilog="Exits with 1 if a point is slower or no longer ok, and with 2 if no point matches.",
+    )
+    add = parser.add_argument
+    add("base", metavar="BASE", help="a run's folder, a Parquet file or an nccl-tests log")
+    add("new", metavar="NEW", help="the same")
+    add("--threshold", default="5%", metavar="PERCENT", help="the least change that counts (5%%)")
+    options = output.parse(parser, argv, output.FORMATS)
+    threshold = _threshold(options.threshold)
+
+    runs = (options.base, options.new)
+    frames = [load(run, collective=options.collective) for run in runs]
+    notices = [
+        text for frame, run in zip(frames, runs, strict=True) for text in unfinished(frame, run)
+    ]
+    sides = [complete(frame) for frame in frames]
+    for index, frame in enumerate(frames):  # a log has no backend or mode to pick
+        if options.where and (not is_log(sides[index]) or is_log(sides[1 - index])):
+            sides[index] = complete(view.where(frame, options.where))
+    changes = compare(sides[0], sides[1], threshold)
+    if not any(change.matched for change in changes):
+        raise ConfigError(
+            f"no point of {options.base} matches one of {options.new}: {_why(*sides)}"
+        )
+
+    notices += comparison.caveats(changes)
+    if options.format == "csv":
+        for notice in notices:
+            output.tell(notice)
+        rows = comparison.records(changes)
+        output.write(data.to_csv(rows, list(rows[0])), options)
+    elif options.format == "json":
+        differences = comparison.environment_differences(changes)
+        content = {
+            "base": options.base,
+            "new": options.new,
+            "threshold": threshold,
+            "counts": Counter(change.verdict for change in changes),
+            "notes": notices,
+            "environment": {
+                k: {"base": base, "new": new} for k, (base, new) in differences.items()
+            },
+            "points": comparison.records(changes),
+        }
+        output.write(data.to_json(content), options)
+    else:
+        title = f"{options.new} against {options.base}"
+        output.show(comparison.document(changes, title, threshold, notices), options)
+    return int(any(change.verdict in FAILING for change in changes))
+
+
+def _threshold(text: str) -> float:
+    """5%, 5 and 0.05 are all five per cent. The report shows the reading."""
+    found = re.fullmatch(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*(%?)\s*", text)
+    if not found:
+        raise ConfigError(f"--threshold {text}: write a percentage, such as 5%")
+    number = float(found[1])
+    return number / 100 if found[2] or number >= 1 else number
+
+
+def _why(base: Sequence[Row], new: Sequence[Row]) -> str:
+    """The first thing in which the two sides have nothing in common."""
+    if not base or not new:
+        return f"{'NEW' if base else 'BASE'} has no rows"
+    sides = [
+        [{"scenario": r["scenario"], "backend": r["backend"], **facets(r)} for r in rows]
+        for rows in (base, new)
+    ]
+    logged = is_log(base) or is_log(new)
+    for key in ("scenario", "world_size", "size_bytes") if logged else sides[0][0] | sides[1][0]:
+        ours, theirs = (dict.fromkeys(words.value(key, p.get(key)) for p in side) for side in sides)
+        if key != "label" and not ours.keys() & theirs.keys():
+            values = f"BASE has {words.listed(ours)} and NEW has {words.listed(theirs)}"
+            return words.plain(f"for {words.title(key)}, {values}")
+    return "they differ in their shapes or in their backends' options"

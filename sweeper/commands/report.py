@@ -1,0 +1,52 @@
+"""`sweeper report RUN...`: findings, tables and plots from finished or unfinished runs."""
+
+import argparse
+from pathlib import Path
+
+from sweeper.commands import output
+from sweeper.report import data, gallery, summary, view, words
+from sweeper.report.dispatch import dispatch
+from sweeper.report.races import sections
+from sweeper.report.rows import complete, records
+from sweeper.results.load import load, unfinished
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "sweeper report", description="Say who wins where, and by how much."
+    )
+    add = parser.add_argument
+    add(
+        "runs", nargs="+", metavar="RUN", help="a run's folder, a Parquet file or an nccl-tests log"
+    )
+    add("--baseline", metavar="BACKEND", help="what the speedups are against")
+    add("--plots", type=Path, metavar="DIR", help="also save the plots there, as PNG")
+    options = output.parse(parser, argv, (*output.FORMATS, "dispatch"))
+
+    frame = load(*options.runs, collective=options.collective)
+    notices = unfinished(frame, *options.runs)
+    if options.baseline:
+        frame = view.against(frame, options.baseline)
+    frame = view.where(frame, options.where)
+
+    if options.format in ("csv", "json", "dispatch"):
+        for notice in notices:
+            output.tell(notice)
+    if options.format == "csv":
+        output.write(data.to_csv(records(frame), list(frame.columns)), options)
+    elif options.format == "json":
+        output.write(data.to_json(records(frame)), options)
+    elif options.format == "dispatch":
+        output.write(data.to_json(dispatch(sections(complete(frame)))), options)
+    else:
+        rows = complete(frame)
+        found = sections(rows)
+        notices += [f"Only the rows with {' and '.join(options.where)}."] if options.where else []
+        output.show(summary.document(rows, found, notices), options, found)
+
+    if options.plots:
+        with output.writing(options.plots):
+            saved, left_out = gallery.save_plots(sections(complete(frame)), options.plots)
+        more = f"; for the other {left_out:,}, pick rows with --where" if left_out else ""
+        output.tell(f"Saved {words.counted(saved, 'plot')} in {options.plots}{more}.")
+    return 0
