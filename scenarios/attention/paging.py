@@ -11,14 +11,18 @@ from sweeper import Site
 
 from .problems import PagedDecodeProblem, PagedProblem
 
+# Page 0, as in serving engines, and one amid the shuffled pages. Attention is blind to the order of
+# its keys, so without that one a single request could be read with no look at its page table.
+SPARE_PAGES = 2
+
 
 @dataclass(frozen=True)
 class Paging:
-    """A batch's pages, on the host. As in serving engines, page 0 belongs to no request."""
+    """A batch's pages, on the host."""
 
     pages: int
     table: Tensor  # int32 [B,max_pages]
-    unused_slots: Tensor  # page 0, and the rest of each request's last page
+    unused_slots: Tensor  # the spare pages, and the rest of each request's last page
 
 
 def pages_for(length: int, page_size: int) -> int:
@@ -38,15 +42,17 @@ def _paging(kv_lens: tuple[int, ...], page_size: int, order: str, seed: int) -> 
     if order == "shuffled":
         generator = torch.Generator().manual_seed(seed % 2**63)
         pages = 1 + torch.randperm(used, generator=generator, dtype=torch.int32)
+        gap = 1 + used // 2
+        pages += pages >= gap
     else:
-        pages = 1 + torch.arange(used, dtype=torch.int32)
+        pages, gap = 1 + torch.arange(used, dtype=torch.int32), 1 + used
     owned = torch.arange(int(counts.max())) < counts[:, None]
     table = torch.zeros(owned.shape, dtype=torch.int32).masked_scatter_(owned, pages)
 
     offsets = torch.arange(page_size)
     last_pages = pages[counts.cumsum(0) - 1, None].long() * page_size + offsets  # [B,page_size]
-    spare = last_pages[offsets > (lengths[:, None] - 1) % page_size]
-    return Paging(1 + used, table, torch.cat([offsets, spare]))
+    tails = last_pages[offsets > (lengths[:, None] - 1) % page_size]
+    return Paging(used + SPARE_PAGES, table, torch.cat([offsets, gap * page_size + offsets, tails]))
 
 
 def slots_of(problem: PagedProblem, requests: Tensor, positions: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sweeper import Shape, Work
 
-from .paging import pages_for
+from .paging import SPARE_PAGES, pages_for
 
 
 def pairs(queries: int, keys: int, causal: bool) -> int:
@@ -21,7 +21,7 @@ def paged_work(shape: Shape, q_lens: Sequence[int], appended: int = 0) -> Work:
     kv_lens, page_size = shape["kv_lens"], shape["page_size"]
     all_pairs = sum(pairs(q, kv, causal=True) for q, kv in zip(q_lens, kv_lens, strict=True))
     pages = [pages_for(length, page_size) for length in kv_lens]
-    slots = (1 + sum(pages)) * page_size
+    slots = (sum(pages) + SPARE_PAGES) * page_size
     page_table_bytes = 4 * len(pages) * max(pages)
     return replace(
         _work(shape, all_pairs, sum(q_lens), sum(kv_lens), appended),

@@ -21,12 +21,13 @@ def gather(p, table=None):
 def attend(p, gathered, keep=slice(None), kv_head=None, scores_in=torch.float32):
     heads, kv_heads = p.q.shape[1], p.k_cache.shape[2]
     kv_head = torch.arange(heads) // (heads // kv_heads) if kv_head is None else kv_head
-    rows = []
-    for q, (k, v) in zip(p.q, gathered, strict=True):
-        k, v = (x[keep].transpose(0, 1)[kv_head].float() for x in (k, v))  # [Hq,S,D]
-        scores = (q.float()[:, None] @ k.mT).to(scores_in) * q.shape[-1] ** -0.5
-        rows.append((scores.softmax(-1).float() @ v)[:, 0])
-    return torch.stack(rows).to(p.q.dtype)
+    out = torch.empty_like(p.q)
+    for b, (k, v) in enumerate(gathered):
+        for head, source in enumerate(kv_head.tolist()):
+            scores = (k[keep, source].float() @ p.q[b, head].float()).to(scores_in)
+            weights = (scores * k.shape[-1] ** -0.5).softmax(-1)
+            out[b, head] = weights.float() @ v[keep, source].float()
+    return out
 
 
 def honest(p, table=None, **quirks):

@@ -29,6 +29,7 @@ def swept(module_cli):
         "scenario=paged_decode",
         "model.q_heads=4",
         "model.kv_heads=2",
+        "model.head_dim=64",
         "nproc=2",
         "shapes=[{batch:3,context:16},{batch:1,context:32k,page_size:16}]",
         f"backends=[{','.join(f'./faulty.py:{name}' for name in HONEST + FAULTY)}]",

@@ -2,8 +2,10 @@
 
 import json
 import shlex
+from importlib.resources import files
 
 import pytest
+import yaml
 
 KERNEL_SCENARIOS = ["decode", "prefill", "paged_decode", "paged_prefill"]
 
@@ -63,17 +65,18 @@ def test_a_request_of_length_0_is_refused_by_name(cli):
 
 def test_our_kernels_serve_all_four_in_the_interpreter(cli):
     pytest.importorskip("triton")
-    module = "sweeper.scenarios.backends.triton_attention"
-    entry = {name: f"{module}:{name}" for name in ("paged_decode", "paged_prefill")}
-    prepare = ",".join(
-        f"{k}:'{v}'" for k, v in (entry | {"dense_attention": f"{module}:dense"}).items()
+    entry = yaml.safe_load(
+        files("sweeper.conf").joinpath("backend/triton_attention.yaml").read_text()
     )
+    del entry["triton"]["device"]
+    (cli.cwd / "conf/backend").mkdir(parents=True)
+    (cli.cwd / "conf/backend/anywhere.yaml").write_text(yaml.safe_dump(entry))
     swept = cli.sweep(
         f"scenario={','.join(KERNEL_SCENARIOS)}",
         "dtype=fp16,fp32",
         *("model.q_heads=4", "model.kv_heads=2", "model.head_dim=32"),
         *("batch=2", "context=20", "q_len=9"),
-        f"backends=[{{name:ours,prepare:{{{prepare}}}}}]",
+        "backends=[triton]",
         "+env.TRITON_INTERPRET=1",
     )
     rows = swept.rows
