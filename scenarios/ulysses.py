@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from sweeper import ConfigError, Expected, Param, Run, Scenario, Shape, Site, Work
@@ -59,7 +60,7 @@ def work(shape: Shape) -> Work:
 
 
 def drive(problem: Slice, site: Site, prepare: Callable[[DenseProblem], Run]) -> Run:
-    parts, (group, _) = partition(site.shape), groups(site)
+    parts, (group, cpu_group) = partition(site.shape), groups(site)
     tokens, heads = [part.tokens for part in parts], [part.q_heads for part in parts]
     kv_heads, kept = [part.kv_heads for part in parts], local_kv_heads(parts[site.rank], site.shape)
     send_q = to_heads(problem.q, tokens, heads, range(len(heads[site.rank])), group)
@@ -71,23 +72,21 @@ def drive(problem: Slice, site: Site, prepare: Callable[[DenseProblem], Run]) ->
     local = DenseProblem(*forward(), causal=False)  # real values, for a bound to take
     attention = prepare(local)
     inverse = to_tokens(local.q, tokens, heads, group)
-    sample = local.q  # what the last stage sends when it is timed by itself
+    first: list[Tensor] = []  # the first output, which the last stage sends when timed by itself
 
-    def step() -> object:
-        nonlocal sample
+    def step() -> Tensor | None:
         forward()
         out = attention()
-        if not isinstance(out, Tensor) or (out.shape, out.dtype) != (local.q.shape, local.q.dtype):
-            inverse(local.q)  # other ranks may have an output, and would wait for ever
-            return out
-        if sample is local.q:  # the first output: its strides decide whether it needs a copy
-            sample = out
+        if not first:  # the first call is never timed
+            if not _all_answered(out, local.q, cpu_group):
+                return None
+            first.append(out)
         return inverse(out)
 
     stages = {
         "forward_all_to_all": forward,
         "attention": attention.call,
-        "inverse_all_to_all": lambda: inverse(sample),
+        "inverse_all_to_all": lambda: inverse(first[0]),
     }
     return replace(attention, call=step, stages=stages)
 
@@ -114,6 +113,16 @@ def fill_q(problem: Slice, site: Site) -> None:
 def reference(problem: Slice, site: Site) -> Expected:
     k, v = (_whole(name, problem, site) for name in "kv")
     return dense_reference(DenseProblem(problem.q, k, v, causal=False), site)
+
+
+def _all_answered(out: object, q: Tensor, cpu_group: dist.ProcessGroup) -> bool:
+    """Ranks have different heads, so a backend may decline on some, and none may then go on."""
+    form = (list(out.shape), out.dtype) if isinstance(out, Tensor) else type(out)
+    if out is not None and form != (wanted := (list(q.shape), q.dtype)):
+        raise TypeError(f"attention must return a tensor like its q, {wanted}, not {form}")
+    declined = torch.tensor(int(out is None))
+    dist.all_reduce(declined, group=cpu_group)
+    return not declined
 
 
 def _whole(name: str, problem: Slice, site: Site) -> Tensor:

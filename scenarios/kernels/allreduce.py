@@ -24,24 +24,24 @@ def plan_allreduce(x: Tensor, workspace: Workspace) -> Call[Tensor]:
     launch = Launch(
         allreduce_kernel,
         workspace.grid(triton.cdiv(x.numel(), block)),
-        X=x,
-        Out=out,
+        x=x,
+        out=out,
         elements=x.numel(),
         BLOCK=block,
         num_warps=WARPS,
         **exchange,
     )
-    return Call(launch, workspace, out)
+    return Call(launch, out)
 
 
 @triton.jit(do_not_specialize=["rank"])
 def allreduce_kernel(
-    X: tl.tensor,
-    Out: tl.tensor,
+    x: tl.tensor,
+    out: tl.tensor,
     elements: tl.tensor,
-    Staging: tl.tuple,
-    Flags: tl.tuple,
-    Calls: tl.tensor,
+    staging: tl.tuple,
+    flags: tl.tuple,
+    calls: tl.tensor,
     capacity: tl.tensor,
     rank: tl.tensor,
     BLOCK: tl.constexpr,
@@ -50,14 +50,14 @@ def allreduce_kernel(
     PADDED_RANKS: tl.constexpr,
 ) -> None:
     base = 0
-    if len(Staging) > 1:
+    if len(staging) > 1:
         base = stage(
-            X, Staging, Flags, Calls, capacity, rank, elements, BLOCK,
+            x, staging, flags, calls, capacity, rank, elements, BLOCK,
             BLOCK, PROGRAMS, PADDED_PROGRAMS, PADDED_RANKS,
         )  # fmt: skip
     start = tl.program_id(0).to(tl.int64) * BLOCK
     while start < elements:
         offsets = start + tl.arange(0, BLOCK)
         mask = offsets < elements
-        tl.store(Out + offsets, total(Staging, base + offsets, mask), mask)
+        tl.store(out + offsets, total(staging, base + offsets, mask), mask)
         start += tl.num_programs(0) * BLOCK

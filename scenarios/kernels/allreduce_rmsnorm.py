@@ -35,11 +35,11 @@ def plan_allreduce_rmsnorm(
     launch = Launch(
         allreduce_rmsnorm_kernel,
         workspace.grid(tokens),
-        X=x,
-        Residual=residual,
-        Weight=weight,
-        Normed=normed,
-        ResidualOut=residual_out,
+        x=x,
+        residual=residual,
+        weight=weight,
+        out=normed,
+        residual_out=residual_out,
         elements=x.numel(),
         eps=float(eps),
         HIDDEN=hidden,
@@ -47,21 +47,21 @@ def plan_allreduce_rmsnorm(
         num_warps=min(max(block // 256, 1), 16),
         **exchange,
     )
-    return Call(launch, workspace, (normed, residual_out))
+    return Call(launch, (normed, residual_out))
 
 
 @triton.jit(do_not_specialize=["rank"])
 def allreduce_rmsnorm_kernel(
-    X: tl.tensor,
-    Residual: tl.tensor,
-    Weight: tl.tensor,
-    Normed: tl.tensor,
-    ResidualOut: tl.tensor,
+    x: tl.tensor,
+    residual: tl.tensor,
+    weight: tl.tensor,
+    out: tl.tensor,  # normed
+    residual_out: tl.tensor,
     elements: tl.tensor,
     eps: tl.tensor,
-    Staging: tl.tuple,
-    Flags: tl.tuple,
-    Calls: tl.tensor,
+    staging: tl.tuple,
+    flags: tl.tuple,
+    calls: tl.tensor,
     capacity: tl.tensor,
     rank: tl.tensor,
     HIDDEN: tl.constexpr,
@@ -71,20 +71,20 @@ def allreduce_rmsnorm_kernel(
     PADDED_RANKS: tl.constexpr,
 ) -> None:
     base = 0
-    if len(Staging) > 1:
+    if len(staging) > 1:
         base = stage(
-            X, Staging, Flags, Calls, capacity, rank, elements, HIDDEN,
+            x, staging, flags, calls, capacity, rank, elements, HIDDEN,
             BLOCK, PROGRAMS, PADDED_PROGRAMS, PADDED_RANKS,
         )  # fmt: skip
     columns = tl.arange(0, BLOCK)
     mask = columns < HIDDEN
-    weight = tl.load(Weight + columns, mask)
+    gain = tl.load(weight + columns, mask)
     start = tl.program_id(0).to(tl.int64) * HIDDEN
     while start < elements:
         offsets = start + columns
-        residual = tl.load(Residual + offsets, mask, other=0.0).to(tl.float32)
-        token = total(Staging, base + offsets, mask) + residual
-        tl.store(ResidualOut + offsets, token, mask)
+        token = total(staging, base + offsets, mask)
+        token += tl.load(residual + offsets, mask, other=0.0).to(tl.float32)
+        tl.store(residual_out + offsets, token, mask)
         scale = tl.rsqrt(tl.sum(token * token) / HIDDEN + eps)
-        tl.store(Normed + offsets, token * scale * weight.to(tl.float32), mask)
+        tl.store(out + offsets, token * scale * gain.to(tl.float32), mask)
         start += tl.num_programs(0) * HIDDEN

@@ -18,10 +18,10 @@ import triton.language as tl
 
 @triton.jit
 def stage(
-    X: tl.tensor,
-    Staging: tl.tuple,
-    Flags: tl.tuple,
-    Calls: tl.tensor,
+    x: tl.tensor,
+    staging: tl.tuple,
+    flags: tl.tuple,
+    calls: tl.tensor,
     capacity: tl.tensor,
     rank: tl.tensor,
     elements: tl.tensor,
@@ -31,47 +31,47 @@ def stage(
     PADDED_PROGRAMS: tl.constexpr,
     PADDED_RANKS: tl.constexpr,
 ) -> tl.tensor:
-    """Share this program's tiles of X. Returns where they start in every rank's `Staging`."""
+    """Share this program's tiles of x. Returns where they start in every rank's `staging`."""
     program, programs = tl.program_id(0), tl.num_programs(0)
-    call = tl.load(Calls + program) + 1
+    call = tl.load(calls + program) + 1
     base = (call & 1) * capacity
-    mine = _pick(Staging, rank) + base
+    mine = _pick(staging, rank) + base
     columns = tl.arange(0, BLOCK)
     start = program.to(tl.int64) * width
     while start < elements:
         offsets = start + columns
         mask = (columns < width) & (offsets < elements)
-        tl.store(mine + offsets, tl.load(X + offsets, mask), mask)
+        tl.store(mine + offsets, tl.load(x + offsets, mask), mask)
         start += programs * width
-    _barrier(Flags, rank, call, PADDED_RANKS)
+    _barrier(flags, rank, call, PADDED_RANKS)
     # Count for the programs that this call's grid leaves out, too: the next may be larger.
     counters = tl.arange(0, PADDED_PROGRAMS)
-    tl.store(Calls + counters, call, (counters % programs == program) & (counters < PROGRAMS))
+    tl.store(calls + counters, call, (counters % programs == program) & (counters < PROGRAMS))
     return base
 
 
 @triton.jit
-def total(Staging: tl.tuple, offsets: tl.tensor, mask: tl.tensor) -> tl.tensor:
+def total(staging: tl.tuple, offsets: tl.tensor, mask: tl.tensor) -> tl.tensor:
     """The sum over the ranks, in fp32. All add in the same order, and so get the same bits."""
-    result = tl.load(Staging[0] + offsets, mask, other=0.0).to(tl.float32)
-    for peer in tl.static_range(1, len(Staging)):
-        result += tl.load(Staging[peer] + offsets, mask, other=0.0).to(tl.float32)
+    result = tl.load(staging[0] + offsets, mask, other=0.0).to(tl.float32)
+    for peer in tl.static_range(1, len(staging)):
+        result += tl.load(staging[peer] + offsets, mask, other=0.0).to(tl.float32)
     return result
 
 
 @triton.jit
-def _barrier(Flags: tl.tuple, rank: tl.tensor, call: tl.tensor, PADDED_RANKS: tl.constexpr) -> None:
+def _barrier(flags: tl.tuple, rank: tl.tensor, call: tl.tensor, PADDED_RANKS: tl.constexpr) -> None:
     peers = tl.arange(0, PADDED_RANKS)
-    real = peers < len(Flags)
-    row = tl.program_id(0) * len(Flags)
-    theirs = _pick(Flags, peers) + row + rank
-    mine = _pick(Flags, rank) + row + peers
+    real = peers < len(flags)
+    row = tl.program_id(0) * len(flags)
+    theirs = _pick(flags, peers) + row + rank
+    mine = _pick(flags, rank) + row + peers
     tl.debug_barrier()  # every thread's stores come before the release
     tl.atomic_xchg(theirs, call, real, sem="release", scope="sys")
     reached = call - 1
     while reached < call:
-        flags = tl.atomic_add(mine, 0, real, sem="acquire", scope="sys")
-        reached = tl.min(tl.where(real, flags, call))
+        seen = tl.atomic_add(mine, 0, real, sem="acquire", scope="sys")
+        reached = tl.min(tl.where(real, seen, call))
     tl.debug_barrier()  # every thread's loads come after the acquire
 
 

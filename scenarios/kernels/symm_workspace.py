@@ -84,9 +84,9 @@ class Workspace:
             raise NotSupported(f"{x.nbytes} bytes do not fit in a workspace for {capacity}")
         return {
             # One rank has no peer to stage for, and reads x where it is.
-            "Staging": tuple(own.view(x.dtype) for own in self.staging) if ranks > 1 else (x,),
-            "Flags": self.flags,
-            "Calls": self.calls,
+            "staging": tuple(own.view(x.dtype) for own in self.staging) if ranks > 1 else (x,),
+            "flags": self.flags,
+            "calls": self.calls,
             "capacity": capacity // x.element_size(),
             "rank": self.rank,
             "PROGRAMS": len(self.calls),
@@ -97,15 +97,13 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Call(Generic[T]):
-    """One launch on a workspace, which leaves its result in `out`."""
+    """One launch, which leaves its result in `out`: a tensor, or several."""
 
     launch: Launch
-    workspace: Workspace
     out: T
 
     def __call__(self) -> T:
-        with torch.cuda.device_of(self.workspace.calls):
-            self.launch()
+        self.launch()
         return self.out
 
 
