@@ -1,15 +1,19 @@
 """Fixtures that run sweeper as a user does: a real process, in a folder of its own."""
 
 import os
+import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
+from tests.entries import QUICK
+
 ROOT = Path(__file__).resolve().parents[1]
-QUICK = ("timing.warmup=1", "timing.iterations=1", "timing.samples=3")
 
 
 def pytest_collection_modifyitems(items):
@@ -53,6 +57,22 @@ class Sweeper:
         self.cwd = cwd
         self.sweeps = 0
 
+    def with_project(self):
+        """Put a user's own scenario, `double`, and backends for it into the folder."""
+        shutil.copytree(ROOT / "tests/project", self.cwd, dirs_exist_ok=True)
+        return self
+
+    def wait_for(self, name, process):
+        """Wait until a running sweep has made the file `name`."""
+        while not (self.cwd / name).exists():
+            assert process.poll() is None, process.communicate()
+            time.sleep(0.02)
+
+    def processes(self):
+        """Those that still work in this folder."""
+        found = psutil.process_iter(["cwd", "status"])
+        return [one for one in found if one.info["cwd"] == str(self.cwd) and one.pid != os.getpid()]
+
     def start(self, *words, env=None, prefix=(), **options):
         env = {**os.environ, **(env or {})}
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
@@ -86,6 +106,11 @@ class Sweeper:
 @pytest.fixture
 def cli(tmp_path):
     return Sweeper(tmp_path)
+
+
+@pytest.fixture
+def project(cli):
+    return cli.with_project()
 
 
 @pytest.fixture(scope="module")

@@ -1,26 +1,24 @@
-"""The torchrun process of one node: `python -m sweeper.launch.agent SCRATCH FD <torchrun's words>`.
+"""One node's torchrun process: `python -m sweeper.launch.agent SCRATCH FD <torchrun's words>`.
 
 This is stock torchrun with three things around it. It dies with the launcher, and takes its
 workers along. Its store listens on a socket that the launcher bound, which on one node is
-loopback only. And it leaves the exit status of the first rank to die in SCRATCH.
+loopback only. And it leaves each rank's exit status in SCRATCH, which torchrun does not tell.
 """
 
-import json
 import os
 import shutil
 import signal
 import sys
 import threading
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-
-FAILURE = "failure.json"
 
 
 def main(scratch: str, store_fd: str, *words: str) -> None:
     threading.Thread(target=_die_with_launcher, args=[scratch], daemon=True).start()
 
     from torch.distributed import TCPStore, run
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
     import sweeper.worker.main  # noqa: F401  (the ranks are forked, so they import nothing twice)
 
@@ -34,14 +32,22 @@ def main(scratch: str, store_fd: str, *words: str) -> None:
             wait_for_workers=False,
             master_listen_fd=int(store_fd),
         )
-    try:
-        run.run(arguments)  # type: ignore[no-untyped-call]
-    except ChildFailedError as error:
-        _, failure = error.get_first_failure()
-        report = {"local_rank": failure.local_rank, "exit_code": failure.exitcode}
-        partial = Path(scratch, f".{FAILURE}")
-        partial.write_text(json.dumps(report))
-        partial.replace(Path(scratch, FAILURE))
+    reaper = threading.Thread(target=_record_exits, args=[scratch], daemon=True)
+    os.register_at_fork(after_in_parent=cache(reaper.start))  # once there is a rank to wait for
+    run.run(arguments)  # type: ignore[no-untyped-call]
+
+
+def exit_codes(scratch: Path) -> dict[int, int]:
+    """By process id, of the ranks that have ended. A signal's number is negative."""
+    found = (path.name.split("_")[1:] for path in scratch.glob("exit_*"))
+    return {int(pid): int(code) for pid, code in found}
+
+
+def _record_exits(scratch: str) -> None:
+    with suppress(OSError):
+        while True:
+            pid, status = os.wait()
+            Path(scratch, f"exit_{pid}_{os.waitstatus_to_exitcode(status)}").touch()
 
 
 def _die_with_launcher(scratch: str) -> None:
@@ -53,4 +59,3 @@ def _die_with_launcher(scratch: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
-    threading.Event().wait()  # stay, so that what the ranks started dies with the launcher too

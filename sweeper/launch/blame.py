@@ -20,8 +20,8 @@ class RankState:
     rank: int
     point: str  # whose turn it was; empty between turns
     phase: str
-    died: bool = False  # by itself, and before the others
-    exit_code: int | None = None  # negative for a signal; None where torchrun itself was killed
+    died: bool = False  # and not merely because another did
+    exit_code: int | None = None  # negative for a signal; None where there is no telling
     stack: str = ""  # as faulthandler writes it
 
 
@@ -50,7 +50,7 @@ def blame(
 def _crash(dead: Sequence[RankState], world_size: int) -> Row:
     first = dead[0]
     if first.exit_code is None:
-        how = "ended when torchrun was killed"
+        how = "vanished, as it does when torchrun is killed"
     elif first.exit_code >= 0:
         how = f"exited with status {first.exit_code}"
     else:
@@ -95,6 +95,7 @@ def _all_frames(stack: str) -> list[str]:
 def _frames(stack: str) -> list[str]:
     """The frames that tell a user something, innermost last, as in a traceback."""
     frames = _all_frames(stack)
+    frames = [frame for frame in frames if not frame.endswith(" in __call__")]
     ours = next((i for i, frame in enumerate(frames) if RUNNER in frame), len(frames))
     outside = ours and not all("/torch/" in frame for frame in frames[:ours])
     return frames[: min(ours if outside else ours + 3, _FRAMES)][::-1]

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -53,7 +54,7 @@ def store_plan(plan: Plan, folder: Path) -> None:
 
 def describe(plan: Plan) -> str:
     """The resolved config, for people to read. Only plan.jsonl is ever read back."""
-    shown = {
+    shown: dict[int, dict[str, Any]] = {
         index: job.to_json() | {"shapes": []} for index, job in enumerate(plan.jobs[:_JOBS_SHOWN])
     }
     for race in plan.races:

@@ -70,7 +70,8 @@ class Lane:
 
     def _start(self, job: Job, race: Race) -> bool:
         self.stop()
-        self._events = events = queue.Queue()
+        self._events = queue.Queue()  # what the last group still says is of no use
+        emit = self._events.put
         family = socket.getaddrinfo(self._host, 0, type=socket.SOCK_STREAM)[0][0]
         with nodes.listen(self._host, 0, family) as store:
             spec = GroupSpec(
@@ -82,8 +83,8 @@ class Lane:
                 master_addr=self._host,
                 master_port=store.getsockname()[1],
             )
-            self._nodes.append(Torchrun(spec, self._seat, events.put, store))
-        self._nodes += [nodes.RemoteTorchrun(link, spec, events.put) for link in self._links]
+            self._nodes.append(Torchrun(spec, self._seat, emit, store))
+        self._nodes += [nodes.RemoteTorchrun(link, spec, emit) for link in self._links]
 
         deadline = time.monotonic() + _START_UP
         for _ in range(job.world_size):
@@ -135,7 +136,7 @@ class Lane:
             pass
         states = [state for node in self._nodes for state in node.examine()]
         self._check_going()
-        started, log = self._key is not None, self._seat.folder / "logs"
+        started, local = self._key is not None, self._nodes[0]
         self.stop()
 
         announced = [m for m in self._announced if m["point"] not in self._ledger.done]
@@ -146,8 +147,10 @@ class Lane:
             self._misses[group_key(job)] = 0
             return
         self._misses[group_key(job)] += 1
+        assert isinstance(local, Torchrun)
         problem = "keep failing between points" if started else "do not start"
-        reason = f"the workers {problem} (see {log}): {row['reason']}"
+        detail = row["reason"] if started or announced else local.last_words()
+        reason = f"the workers {problem}: see {self._seat.folder / 'logs'}\n{detail}"
         self._last_miss = {"status": "error", "reason": reason}
 
     def _record(self, race: Race, point: str, found: Row) -> None:

@@ -1,6 +1,5 @@
 """One node's torchrun and its ranks: starts them, passes messages, and tells how each ended."""
 
-import json
 import os
 import shutil
 import signal
@@ -20,7 +19,7 @@ import psutil
 import sweeper
 from sweeper import host
 from sweeper.channel import Channel, Message
-from sweeper.launch.agent import FAILURE
+from sweeper.launch.agent import exit_codes
 from sweeper.launch.blame import RankState
 from sweeper.results.store import cannot_write
 from sweeper.worker.note import NoteFile
@@ -78,14 +77,14 @@ class Torchrun:
         short = len(tempfile.gettempdir()) < 70  # a socket's path has at most 108 bytes
         self._scratch = Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
         logs = seat.folder.resolve() / "logs"
-        self.log = logs / f"{seat.log_prefix}torchrun{seat.node_rank or ''}.log"
+        self._log = logs / f"{seat.log_prefix}torchrun{seat.node_rank or ''}.log"
         try:
             self._notes = [NoteFile(self._scratch / f"note{i}") for i in range(spec.nproc)]
             self._listener = socket.create_server(
                 str(self._scratch / "socket"), family=socket.AF_UNIX
-            )  # type: ignore[arg-type]
+            )
             logs.mkdir(parents=True, exist_ok=True)
-            with self.log.open("ab") as log:
+            with self._log.open("ab") as log:
                 self._agent = subprocess.Popen(
                     self._command(store, logs),
                     cwd=seat.cwd,
@@ -108,7 +107,7 @@ class Torchrun:
 
     def examine(self) -> list[RankState]:
         """Where each rank stands, or how it ended."""
-        exit_codes = self._first_death()
+        deaths = self._deaths()
         alive = [pid for rank, pid in self._pids.items() if rank not in self._gone]
         for pid in alive:
             with suppress(ProcessLookupError):
@@ -124,8 +123,8 @@ class Torchrun:
                 rank=self._first_rank + rank,
                 point=note.point,
                 phase=note.phase,
-                died=rank in exit_codes,
-                exit_code=exit_codes.get(rank),
+                died=rank in deaths,
+                exit_code=deaths.get(rank),
                 stack=self._stack(rank),
             )
             for rank, note in enumerate(file.read() for file in self._notes)
@@ -152,6 +151,12 @@ class Torchrun:
             channel.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
+    def last_words(self) -> str:
+        """The end of torchrun's own log."""
+        with self._log.open("rb") as log:
+            log.seek(max(self._log.stat().st_size - 1000, 0))
+            return log.read().decode(errors="replace").strip()
+
     def _command(self, store: socket.socket | None, logs: Path) -> list[str]:
         spec, seat = self._spec, self._seat
         return [
@@ -164,6 +169,7 @@ class Torchrun:
             f"--master-addr={spec.master_addr}",
             f"--master-port={spec.master_port}",
             "--max-restarts=0",
+            "--monitor-interval=1e8",  # it would end the other ranks before they are examined
             f"--log-dir={self._scratch / 'torchrun'}",
             "--start-method=fork",  # torchrun has imported torch, but has run nothing with it
             *("--run-path", str(_PACKAGE / "worker" / "main.py")),
@@ -189,7 +195,7 @@ class Torchrun:
             if len(self._channels) < self._spec.nproc:
                 self._accept()
             late = any(file.read().deadline < time.monotonic() for file in self._notes)
-            if late or self._agent.poll() is not None or (self._scratch / FAILURE).exists():
+            if late or self._agent.poll() is not None or exit_codes(self._scratch):
                 self._emit({"type": "trouble"})
                 return
 
@@ -208,20 +214,17 @@ class Torchrun:
         if not self._stopped.is_set():
             self._emit({"type": "trouble"})
 
-    def _first_death(self) -> dict[int, int | None]:
-        """The exit status of the rank that died first. torchrun has ended the others since."""
-        report = self._scratch / FAILURE
-        deadline = time.monotonic() + 3
-        while self._gone and time.monotonic() < deadline:
-            if report.exists() or self._agent.poll() is not None:
-                break
+    def _deaths(self) -> dict[int, int | None]:
+        """The exit status of the first rank to die, and of those that died the same way."""
+        deadline = time.monotonic() + 5
+        while self._agent.poll() is None:
+            by_pid = exit_codes(self._scratch)
+            codes = {rank: by_pid.get(self._pids[rank]) for rank in self._gone[:]}
+            if None not in codes.values() or time.monotonic() > deadline:
+                first = next(iter(codes.values()), None)
+                return {rank: code for rank, code in codes.items() if code == first}
             time.sleep(0.02)
-        if report.exists():
-            failure = json.loads(report.read_text())
-            return {failure["local_rank"]: failure["exit_code"]}
-        if self._agent.poll() is not None:
-            return dict.fromkeys(range(self._spec.nproc))
-        return dict.fromkeys(self._gone[:1], 0)  # to torchrun, exit(0) is no failure
+        return dict.fromkeys(range(self._spec.nproc))
 
     def _stack(self, local_rank: int) -> str:
         with suppress(OSError):

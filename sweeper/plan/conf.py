@@ -35,7 +35,7 @@ class Conf:
         own = [Path(name) for name in own_folders if name and Path(name).is_dir()]
         self.folders = [*(path for path in own if path.resolve() != BUILT_IN), BUILT_IN]
 
-        if version.getbase() is None:  # type: ignore[no-untyped-call]
+        if version.getbase() is None:
             version.setbase("1.3")
         setup_globals()
         Plugins.instance().register(StrictSource)

@@ -102,7 +102,7 @@ def _axis(key: str, text: str) -> list[Any] | Glob:
     if not override.is_discrete_sweep():
         raise ConfigError(f"{key}={text} is not a list of values: use a,b or a..b or range(a,b)")
     if isinstance(value, RangeSweep):
-        steps = (value.stop - value.start) / value.step if value.step else 0
+        steps = ((value.stop or 0) - (value.start or 0)) / value.step if value.step else 0
         if not 0 < steps <= limits.POINTS:
             raise ConfigError(f"{key}={text} must hold from 1 to {limits.POINTS:,} values")
         return list(value.range())

@@ -41,11 +41,8 @@ def choose_device(value: object, launcher: Mapping[str, Any]) -> tuple[str, str 
     if (name := values.choice(name, "device", ("auto", "cuda", "cpu"))) != "auto":
         return name, None
     if is_slurm(launcher):  # this machine, a login node perhaps, says nothing about the jobs'
-        asked = launcher | (launcher.get("additional_parameters") or {})
-        if any(
-            value and "gpu" in f"{key}{value if key == 'gres' else ''}"
-            for key, value in asked.items()
-        ):
+        asked = {**launcher, **(launcher.get("additional_parameters") or {})}
+        if "gpu" in str(asked.get("gres")) or any(asked[key] for key in asked if "gpus" in key):
             return "cuda", None
         return "cpu", "Running on CPUs, as the jobs ask for no GPU: hydra.launcher.gpus_per_node=1."
     if gpu_count():

@@ -76,7 +76,7 @@ class Job:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         backends = [Backend(**backend) for backend in data["backends"]]
-        return cls(**data | {"backends": backends, "timing": Timing(**data["timing"])})
+        return replace(cls(**data), backends=backends, timing=Timing(**data["timing"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +106,7 @@ class Race:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        return cls(**data | {"work": Work(**data["work"])})
+        return replace(cls(**data), work=Work(**data["work"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,8 +137,8 @@ class Plan:
         partial = folder / f".{PLAN}.partial"
         with partial.open("w") as file:
             print(json.dumps(head), file=file)
-            for item in (*self.jobs, *self.races):
-                print(json.dumps(item.to_json()), file=file)
+            file.writelines(f"{json.dumps(job.to_json())}\n" for job in self.jobs)
+            file.writelines(f"{json.dumps(race.to_json())}\n" for race in self.races)
         partial.replace(folder / PLAN)
 
     @classmethod

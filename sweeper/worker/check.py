@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,7 +41,7 @@ def judge(
     result: object, expected: Sequence[Expected], dtype: torch.dtype, tolerance: float | None
 ) -> Errors:
     """The errors of `result`, or a `wrong` Verdict. `tolerance` None is the dtype's own."""
-    outputs = list(result) if isinstance(result, tuple | list) else [result]
+    outputs: list[Any] = list(result) if isinstance(result, tuple | list) else [result]
     if len(outputs) != len(expected):
         names = ", ".join(one.name for one in expected)
         raise Verdict("wrong", f"it returned {len(outputs)} values in place of: {names}")

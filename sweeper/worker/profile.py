@@ -19,5 +19,5 @@ def trace_call(call: Callable[[], object], path: Path, ranks: Ranks) -> list[str
     path.parent.mkdir(parents=True, exist_ok=True)
     profiler.export_chrome_trace(str(path))
     wanted = DeviceType.CUDA if ranks.on_gpu else DeviceType.CPU
-    events = profiler.events() or []  # type: ignore[no-untyped-call]
+    events = profiler.events() or []
     return list(dict.fromkeys(event.name for event in events if event.device_type == wanted))

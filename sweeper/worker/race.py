@@ -16,7 +16,7 @@ from sweeper.worker.referee import CAPTURING, Referee
 from sweeper.worker.timers import Timer
 from sweeper.worker.verdict import Verdict, name_ranks
 
-_APART = "timed apart from other backends of its shape, as they do not fit in memory together"
+_APART = "timed apart from other backends of its shape, for lack of memory"
 
 
 def run_race(course: Course, referee: Referee, traces: Path) -> None:
@@ -32,7 +32,6 @@ def run_race(course: Course, referee: Referee, traces: Path) -> None:
                 field.append(entrant)
             elif entrant.row["status"] == "oom" and field:
                 waiting.append(point)
-                warnings = [_APART]
             else:
                 referee.report(entrant)
 
@@ -42,6 +41,7 @@ def run_race(course: Course, referee: Referee, traces: Path) -> None:
             entrant.row["sm_clock_mhz"] = clock
             _finish(entrant, referee, traces, warnings + slowed)
             referee.report(entrant)
+        warnings = [_APART]
 
 
 def _qualify(entrant: Entrant, referee: Referee, alone: bool) -> None:

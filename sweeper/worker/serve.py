@@ -1,6 +1,7 @@
 """Runs the races that a rank is sent, one at a time."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,7 +38,7 @@ class Server:
 
     def _measure_ceilings(self, race: Race, known: dict[str, float | None]) -> None:
         ranks = self._referee.ranks
-        measures = {
+        measures: dict[str, tuple[int | None, Callable[[], float]]] = {
             "copy": (race.work.bytes, lambda: ceilings.copy_gb_s(ranks)),
             race.dtype: (
                 race.work.flops,

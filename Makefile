@@ -1,0 +1,63 @@
+# make sweep-NAME [NPROC=8] [MODEL=llama3_70b] [ARGS='batch=[1,8]'] runs the scenario NAME.
+# The active Python is used if it has what a target needs. Otherwise .venv is made, once.
+
+PYTHON ?= python3
+TESTED := torch==2.13.0 triton==3.7.1
+VENV := .venv/installed
+
+RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pynvml rich scipy yaml
+DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest submitit triton xdist
+has = $(shell $(PYTHON) -c 'import importlib.util as u, sys; \
+	print("yes" * all(map(u.find_spec, sys.argv[1:])))' $(1) 2>/dev/null)
+python_with = $(if $(call has,$(1)),$(PYTHON),.venv/bin/python)
+RUN_PYTHON := $(call python_with,$(RUN_NEEDS))
+DEV_PYTHON := $(call python_with,$(DEV_NEEDS))
+LINT_PYTHON := $(call python_with,$(DEV_NEEDS) ruff mypy importlinter)
+venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
+
+SWEEP = $(RUN_PYTHON) -m sweeper
+KEYS = $(if $(NPROC),nproc=$(NPROC)) $(if $(MODEL),model=$(MODEL)) $(ARGS)
+ATTENTION := scenario=decode,prefill,paged_decode,paged_prefill
+MODELS := llama3_8b,llama3_70b,qwen2_7b
+
+.PHONY: help sweep-attention reference bench test test-cluster test-soak lint
+
+help:
+	@echo "make sweep-NAME      one scenario; takes NPROC, MODEL and ARGS"
+	@echo "make sweep-attention the four kernel scenarios, on four models"
+	@echo "make reference       the GPU run behind docs/performance.md"
+	@echo "make bench           the kernels' ratios and the runner's own cost"
+	@echo "make test | test-cluster | test-soak | lint"
+
+sweep-attention: MODEL ?= $(MODELS),llama3_8b_d64
+sweep-attention: $(call venv_for,$(RUN_PYTHON))
+	$(SWEEP) $(ATTENTION) $(KEYS)
+
+sweep-%: $(call venv_for,$(RUN_PYTHON))
+	$(SWEEP) scenario=$* $(KEYS)
+
+reference: $(call venv_for,$(RUN_PYTHON))
+	$(RUN_PYTHON) -m benchmarks reference $(ARGS)
+
+bench: $(call venv_for,$(RUN_PYTHON))
+	$(RUN_PYTHON) -m benchmarks $(ARGS)
+
+test: $(call venv_for,$(DEV_PYTHON))
+	$(DEV_PYTHON) -m pytest -n 2 --dist loadfile $(ARGS)
+
+test-cluster: $(call venv_for,$(DEV_PYTHON))
+	$(DEV_PYTHON) -m pytest -m cluster $(ARGS)
+
+test-soak: $(call venv_for,$(DEV_PYTHON))
+	$(DEV_PYTHON) -m pytest -m soak $(ARGS)
+
+lint: $(call venv_for,$(LINT_PYTHON))
+	$(LINT_PYTHON) -m ruff check .
+	$(LINT_PYTHON) -m ruff format --check .
+	$(LINT_PYTHON) -m mypy
+	$(LINT_PYTHON) -c 'from importlinter.cli import lint_imports_command as lint; lint()'
+
+$(VENV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet $(TESTED) --editable '.[dev]'
+	touch $@
