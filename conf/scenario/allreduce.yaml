@@ -4,7 +4,7 @@ baseline: torch
 dtype: fp16
 nproc: 2
 on_gpu: {backends: [torch, triton, sglang, aiter]}
-on_cpu: {backends: [torch]}
+on_cpu: {backends: [torch, scatter_gather]}
 presets:
   full:
     - {size: 32KiB..64MiB}
