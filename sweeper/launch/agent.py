@@ -18,6 +18,7 @@ from pathlib import Path
 def main(scratch: str, store_fd: str, *words: str) -> None:
     threading.Thread(target=_die_with_launcher, args=[scratch], daemon=True).start()
 
+    import torch
     from torch.distributed import TCPStore, run
 
     import sweeper.worker.main  # noqa: F401  (the ranks are forked, so they import nothing twice)
@@ -32,6 +33,9 @@ def main(scratch: str, store_fd: str, *words: str) -> None:
             wait_for_workers=False,
             master_listen_fd=int(store_fd),
         )
+    # torchrun asks this for its defaults, and asking starts CUDA's driver, which no fork survives.
+    is_available, torch.cuda.is_available = torch.cuda.is_available, lambda: False
+    os.register_at_fork(after_in_child=lambda: setattr(torch.cuda, "is_available", is_available))
     reaper = threading.Thread(target=_record_exits, args=[scratch], daemon=True)
     os.register_at_fork(after_in_parent=cache(reaper.start))  # once there is a rank to wait for
     run.run(arguments)  # type: ignore[no-untyped-call]

@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
+import torch
+
 from sweeper.channel import Channel
 from sweeper.worker import memory, origin
 from sweeper.worker.note import NoteFile
@@ -24,6 +26,8 @@ _PR_SET_PDEATHSIG = 1
 
 def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
     """Serve the launcher, which listens in the folder `scratch`, until it ends this process."""
+    if device == "cuda" and torch.cuda._is_in_bad_fork():  # something started CUDA in torchrun
+        os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
     rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
     _take_over_process(Path(f"{log_prefix}rank{rank}.log"), Path(scratch, f"stack{local_rank}"))
     connection = socket.socket(socket.AF_UNIX)
