@@ -1,7 +1,7 @@
 """Attention for inference: decode and prefill, over dense tensors or a paged cache.
 
 Each `plan_*` function checks its inputs, divides the work and allocates. It returns a closure that
-launches the kernels and returns the output. The closure reads the tensors' values afresh on every
+launches one kernel and returns the output. The closure reads the tensors' values afresh on every
 call and can be captured in a CUDA graph; lengths and page tables are fixed by the plan.
 """
 
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from . import checks, decode, prefill
 from .cache import Cache
-from .launch import Plan
 
 __all__ = ["plan_decode", "plan_paged_decode", "plan_paged_prefill", "plan_prefill"]
 
@@ -22,7 +21,7 @@ def plan_decode(q: Tensor, k: Tensor, v: Tensor) -> Callable[[], Tensor]:
     checks.require(q.shape[1] == 1, f"decode takes one query token, not {q.shape[1]}")
     out = q.new_empty(q.shape)
     cache = Cache(k, v, lengths=(k.shape[1],) * len(k))
-    return Plan(decode.launches(q[:, 0], cache, out[:, 0]), out)
+    return decode.plan(q[:, 0], cache, out)
 
 
 def plan_prefill(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Callable[[], Tensor]:
@@ -33,7 +32,7 @@ def plan_prefill(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Callable[[], 
     spans = ((0, q.shape[1]),) * len(q)
     if causal:
         checks.causal(spans, cache.lengths)
-    return Plan(prefill.launches(q, spans, cache, out, causal), out)
+    return prefill.plan(q, spans, cache, out, causal)
 
 
 def plan_paged_decode(
@@ -50,7 +49,7 @@ def plan_paged_decode(
     checks.new_tokens(q, k_cache, new_k, new_v, batch=len(lengths))
     out = q.new_empty(q.shape)
     cache = Cache(k_cache, v_cache, lengths, page_table)
-    return Plan(decode.launches(q, cache, out, new=(new_k, new_v)), out)
+    return decode.plan(q, cache, out, new=(new_k, new_v))
 
 
 def plan_paged_prefill(
@@ -68,5 +67,4 @@ def plan_paged_prefill(
     out = q.new_empty(q.shape)
     cache = Cache(k_cache, v_cache, lengths, page_table)
     # With a batch stride of 0, packed tokens are addressed just as dense ones are.
-    q_all, out_all = (x.expand(len(lengths), *x.shape) for x in (q, out))
-    return Plan(prefill.launches(q_all, spans, cache, out_all, causal=True), out)
+    return prefill.plan(q.expand(len(lengths), *q.shape), spans, cache, out, causal=True)

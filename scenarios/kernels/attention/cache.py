@@ -64,3 +64,11 @@ def offset(strides, first, second, third):
     """The 64-bit offset of a row in a tensor whose last dimension is head_dim."""
     fixed = first.to(tl.int64) * strides[0] + third.to(tl.int64) * strides[2]
     return fixed + second.to(tl.int64) * strides[1]
+
+
+@triton.jit
+def new_rows(new, new_strides, request, head):
+    """Where a request's new key and value are, in a pair of [B,Hkv,D] tensors."""
+    request, head = request.to(tl.int64), head.to(tl.int64)
+    key = new[0] + request * new_strides[0][0] + head * new_strides[0][1]
+    return key, new[1] + request * new_strides[1][0] + head * new_strides[1][1]

@@ -1,7 +1,7 @@
-"""The device that a plan is made for, and the launches that it consists of."""
+"""The device that a plan is made for, and the launch that carries it out."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,31 +33,22 @@ def chip_of(device: torch.device) -> Chip:
 
 
 class Launch:
-    """A kernel with its grid, and its arguments and compiler options by name."""
+    """A kernel with its grid, and its arguments and compiler options by name.
+
+    A call starts it on the current stream, and returns the argument `out`.
+    """
 
     def __init__(self, kernel: Any, grid: tuple[int, int, int], **arguments: Any) -> None:
         self.kernel, self.grid, self.arguments = kernel, grid, arguments
         self._again: Callable[[], None] | None = None
 
-    def __call__(self) -> None:
-        if self._again is not None:
-            self._again()
-            return
-        compiled = self.kernel[self.grid](**self.arguments)
-        if not INTERPRETED:  # the arguments never change, so later calls skip Triton's dispatch
-            values = (self.arguments[name] for name in self.kernel.arg_names)
-            self._again = functools.partial(compiled[self.grid], *values)
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Launches that leave their result in `out`."""
-
-    launches: Sequence[Launch]
-    out: Tensor
-
     def __call__(self) -> Tensor:
-        with torch.cuda.device_of(self.out):
-            for launch in self.launches:
-                launch()
-        return self.out
+        out: Tensor = self.arguments["out"]
+        with torch.cuda.device_of(out):
+            if self._again is not None:
+                self._again()
+            elif compiled := self.kernel[self.grid](**self.arguments):  # None if interpreted
+                # The arguments never change, so later calls skip Triton's dispatch.
+                values = (self.arguments[name] for name in self.kernel.arg_names)
+                self._again = functools.partial(compiled[self.grid], *values)
+        return out

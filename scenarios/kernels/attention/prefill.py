@@ -9,24 +9,32 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import launch, schedule
+from . import launch, prefill_hopper, schedule
 from .cache import Cache, locate, offset
-from .launch import Launch
+from .launch import Chip, Launch
 from .softmax import absorb, dot, score_scale
+from .tasks import read_task
+
+USE_HOPPER = True
+L2_PART = 3
 
 
-def launches(
+def plan(
     q: Tensor,  # [B,tokens,Hq,D]
     spans: tuple[tuple[int, int], ...],  # each request's first query token, and their number
     cache: Cache,
-    out: Tensor,  # like q
+    out: Tensor,  # like q, less the batch dimension if its stride is 0
     causal: bool,
-) -> list[Launch]:
+) -> Launch:
     chip = launch.chip_of(q.device)
     group = q.shape[2] // cache.heads
-    roomy = chip.shared_bytes >= 200 << 10
-    tile_rows = 128 if roomy or cache.block_dim <= 128 else 64
-    block = 64 if roomy else min(64, 4096 // cache.block_dim)
+    if USE_HOPPER and chip.hopper and prefill_hopper.serves(q, cache):
+        kernel, own = prefill_hopper.attend, prefill_hopper.arguments(cache)
+        tile_rows = block = prefill_hopper.TILE.value
+        workers = chip.processors
+    else:
+        kernel, own = _attend, _configure(chip, cache)
+        tile_rows, block, workers = own["BLOCK_M"], own["BLOCK_N"], None
     tiles = schedule.prefill_tiles(
         spans,
         cache.lengths,
@@ -35,26 +43,33 @@ def launches(
         group=group,
         tile_rows=tile_rows,
         block=block,
-        cached_keys=chip.l2_bytes // 3 // (2 * cache.dim * q.element_size()),
-        workers=None,
+        cached_keys=chip.l2_bytes // L2_PART // (2 * cache.dim * q.element_size()),
+        workers=workers,
     )
-    attend = Launch(
-        _attend,
+    return Launch(
+        kernel,
         (tiles.workers, 1, 1),
         q=q,
         out=out,
         q_strides=q.stride()[:3],
-        out_strides=out.stride()[:3],
+        out_strides=out.expand(q.shape).stride()[:3],
         tiles=torch.from_numpy(tiles.tasks).to(q.device),
         scale=score_scale(cache.dim),
         GROUP=group,
-        BLOCK_M=tile_rows,
-        BLOCK_N=block,
-        num_warps=8 if tile_rows * cache.block_dim >= 128 * 128 else 4,
-        num_stages=3 if roomy and cache.block_dim <= 128 else 2,
         **cache.arguments(),
+        **own,
     )
-    return [attend]
+
+
+def _configure(chip: Chip, cache: Cache) -> dict[str, int]:
+    roomy = chip.shared_bytes >= 200 << 10
+    rows = 128 if roomy or cache.block_dim <= 128 else 64
+    return {
+        "BLOCK_M": rows,
+        "BLOCK_N": 64 if roomy else min(64, 4096 // cache.block_dim),
+        "num_warps": 8 if rows * cache.block_dim >= 128 * 128 else 4,
+        "num_stages": 3 if roomy and cache.block_dim <= 128 else 2,
+    }
 
 
 @triton.jit(do_not_specialize=["table_stride"])
@@ -78,11 +93,8 @@ def _attend(
     BLOCK_N: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ):
-    tile = tiles + tl.program_id(0) * 8  # a row of `schedule.prefill_tiles`
-    request, head, first_row = tl.load(tile), tl.load(tile + 1), tl.load(tile + 2)
-    first_token, rows = tl.load(tile + 3), tl.load(tile + 4)
-    shift, key_count = tl.load(tile + 5), tl.load(tile + 6)
-
+    tile = read_task(tiles, tl.program_id(0))
+    request, head, first_row, first_token, rows, shift, key_count, _ = tile
     row = first_row + tl.arange(0, BLOCK_M)
     token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
     d = tl.arange(0, BLOCK_D)[None, :]

@@ -8,17 +8,16 @@ load, however uneven the lists are.
 import functools
 import heapq
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Table = NDArray[np.int32]
-
-# Starting a task costs about as much as this many blocks of keys.
-SEGMENT_COST = 1.0
-TILE_COST = 0.5
-SLACK = 1.1
+SEGMENT_COST = 32  # starting a segment takes as long as this many keys
+SHORTEST_SHARE = 256  # keys; shorter parts cost more to merge than they save
+SLACK = 1.35  # how far over an even share a worker may go to keep requests whole
+TILE_COST = 0.5  # starting a tile takes as long as this many blocks
 
 
 class Segment(NamedTuple):
@@ -28,15 +27,9 @@ class Segment(NamedTuple):
     start: int
     stop: int
     length: int  # of the whole request
-    part: int  # where its partial result goes; -1 when it is the whole request
-
-
-class Split(NamedTuple):
-    """A request that was cut into segments, whose partial results must be merged."""
-
-    request: int
-    first_part: int
-    parts: int
+    parts: int = 1  # the number of segments of this request
+    first_part: int = 0  # if there are several: where their partial results begin ...
+    part: int = 0  # ... and where this one's goes
 
 
 class Tile(NamedTuple):
@@ -52,46 +45,41 @@ class Tile(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    tasks: Table
+    tasks: NDArray[np.int32]
     workers: int
 
 
 @functools.lru_cache(maxsize=16)
-def decode_segments(lengths: tuple[int, ...], workers: int, block: int) -> tuple[Schedule, Table]:
-    """Share the keys among at most `workers`. Returns the segments and the splits."""
-    blocks = [-(-length // block) for length in lengths]
-    share = (sum(blocks) + SEGMENT_COST * len(blocks)) / workers
+def decode_segments(lengths: tuple[int, ...], workers: int, block: int) -> Schedule:
+    """Share the keys among at most `workers`, cutting requests at multiples of `block`.
 
-    # Whole requests need no merge, which is worth a little imbalance.
-    whole = [Segment(request, 0, length, length, -1) for request, length in enumerate(lengths)]
-    whole.sort(key=lambda segment: -segment.length)
-    lists, load = _deal(whole, [blocks[s.request] + SEGMENT_COST for s in whole], workers)
-    if load <= SLACK * share + 2 * SEGMENT_COST:
-        return _link(lists), _table([])
+    Of a worker's segments, only the first can lack the start of its request, and only the last can
+    lack the end. The numbers of the parts stay under twice `workers`.
+    """
+    costs = [-(-length // block) * block + SEGMENT_COST for length in lengths]
 
-    # Otherwise lay the requests end to end, and cut the line into equal pieces.
+    # Whole requests need no merge, which is worth some imbalance: while memory is the limit, the
+    # workers that are still busy speed up as the others finish.
+    order = sorted(range(len(lengths)), key=lambda request: -lengths[request])
+    whole = [Segment(request, 0, lengths[request], lengths[request]) for request in order]
+    lists, load = _deal(whole, [costs[request] for request in order], workers)
+    share = max(-(-(sum(costs) - SEGMENT_COST) // workers), SHORTEST_SHARE, block)
+    if load <= SLACK * share + SEGMENT_COST:
+        return _link(lists)
+
+    # Otherwise lay the requests end to end, and give each block to the share that it starts in.
     lists = [[] for _ in range(workers)]
-    splits: list[Split] = []
-    parts, line = 0, 0.0
-    share = max(1, (sum(blocks) + SEGMENT_COST * (len(blocks) - 1)) / workers)
-    for request, (length, count) in enumerate(zip(lengths, blocks, strict=True)):
-        first, last = (int((line + at + 0.5) / share) for at in (0, count - 1))
-        cuts = [int(np.ceil(w * share - line - 0.5)) * block for w in range(first + 1, last + 1)]
-        runs = [
-            (worker, start, stop)
-            for worker, (start, stop) in enumerate(
-                zip([0, *cuts], [*cuts, length], strict=True), first
-            )
-            if start < stop
-        ]
-        for index, (worker, start, stop) in enumerate(runs):
-            part = parts + index if len(runs) > 1 else -1
-            lists[worker].append(Segment(request, start, min(stop, length), length, part))
-        if len(runs) > 1:
-            splits.append(Split(request, parts, len(runs)))
-            parts += len(runs)
-        line += count + SEGMENT_COST
-    return _link(lists), _table(splits)
+    line = first_part = 0
+    for request, length in enumerate(lengths):
+        first, last = line // share, (line + (length - 1) // block * block) // share
+        cuts = [-((line - w * share) // block) * block for w in range(first + 1, last + 1)]
+        parts = len(cuts) + 1
+        for index, (start, stop) in enumerate(pairwise([0, *cuts, length])):
+            segment = Segment(request, start, stop, length, parts, first_part, first_part + index)
+            lists[first + index].append(segment)
+        first_part += parts if cuts else 0
+        line += costs[request]
+    return _link(lists)
 
 
 @functools.lru_cache(maxsize=16)
@@ -158,8 +146,4 @@ def _link(lists: Sequence[Sequence[tuple[int, ...]]]) -> Schedule:
             previous[-1] = len(rows)
             previous = [*task, -1]
             rows.append(previous)
-    return Schedule(_table(rows), len(lists))
-
-
-def _table(rows: Sequence[Sequence[int]]) -> Table:
-    return np.array(rows, dtype=np.int32)
+    return Schedule(np.array(rows, dtype=np.int32), len(lists))

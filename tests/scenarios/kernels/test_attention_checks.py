@@ -1,0 +1,81 @@
+"""What the attention kernels cannot serve is declined while planning, with the reason."""
+
+import pytest
+import torch
+
+pytest.importorskip("triton")
+
+from sweeper.scenarios.kernels import NotSupported, attention
+from sweeper.scenarios.kernels.attention import checks
+
+
+def half(*shape):
+    return torch.zeros(shape, dtype=torch.float16)
+
+
+def ints(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+@pytest.fixture
+def cpu_allowed(monkeypatch):
+    monkeypatch.setattr(checks, "INTERPRETED", True)
+
+
+def test_cpu_tensors_need_the_interpreter():
+    with pytest.raises(NotSupported, match="TRITON_INTERPRET=1"):
+        attention.plan_decode(half(1, 1, 2, 64), half(1, 8, 2, 64), half(1, 8, 2, 64))
+
+
+@pytest.mark.parametrize(
+    ("q", "k", "reason"),
+    [
+        (half(1, 4, 2, 64).float(), half(1, 8, 2, 64).float(), "fp16 or bf16"),
+        (half(1, 4, 2, 64), half(1, 8, 2, 64).bfloat16(), "k is torch.bfloat16"),
+        (half(1, 4, 2, 512), half(1, 8, 2, 512), "head_dim 512"),
+        (half(1, 4, 2, 64), half(1, 8, 2, 32), "head_dim 64 and k has 32"),
+        (half(1, 4, 3, 64), half(1, 8, 2, 64), "no multiple"),
+        (half(2, 4, 2, 64), half(1, 8, 2, 64), "2 requests"),
+        (half(1, 4, 2, 64), half(1, 0, 2, 64), "empty"),
+        (half(1, 9, 2, 64), half(1, 8, 2, 64), "9 queries but 8 keys"),
+        (half(1, 4, 2, 128)[..., ::2], half(1, 8, 2, 64), "last stride of q"),
+    ],
+)
+def test_dense_refusals(cpu_allowed, q, k, reason):
+    with pytest.raises(NotSupported, match=reason):
+        attention.plan_prefill(q, k, k, causal=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"kv_lens": ints(5, 0)}, "request 1 has length 0"),
+        ({"kv_lens": ints(9, 1)}, "request 0 has length 9"),
+        ({"kv_lens": ints(5)}, "one entry a row"),
+        ({"page_table": torch.zeros(2, 2, dtype=torch.int64)}, "int32"),
+        ({"new_v": half(2, 2, 64)}, r"must be \[2, 1, 64\]"),
+        ({"q": half(3, 2, 64)}, "3 requests"),
+    ],
+)
+def test_paged_decode_refusals(cpu_allowed, change, reason):
+    sound = {
+        "q": half(2, 2, 64),
+        "k_cache": half(4, 4, 1, 64),
+        "v_cache": half(4, 4, 1, 64),
+        "page_table": ints([0, 1], [2, 3]),
+        "kv_lens": ints(5, 1),
+        "new_k": half(2, 1, 64),
+        "new_v": half(2, 1, 64),
+    }
+    with pytest.raises(NotSupported, match=reason):
+        attention.plan_paged_decode(**sound | change)
+
+
+@pytest.mark.parametrize(
+    ("q_indptr", "reason"),
+    [(ints(0, 3), "3 entries"), (ints(0, 4, 3), "must rise"), (ints(0, 1, 3), "request 1 has 2")],
+)
+def test_paged_prefill_refusals(cpu_allowed, q_indptr, reason):
+    cache, table = half(4, 4, 1, 64), ints([0, 1], [2, 3])
+    with pytest.raises(NotSupported, match=reason):
+        attention.plan_paged_prefill(half(3, 2, 64), q_indptr, cache, cache, table, ints(5, 1))

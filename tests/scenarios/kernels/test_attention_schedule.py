@@ -1,0 +1,88 @@
+"""Schedules cover the work exactly once, and evenly."""
+
+from collections import defaultdict
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+pytest.importorskip("triton")
+
+from sweeper.scenarios.kernels.attention import schedule
+
+seeded = settings(derandomize=True, deadline=None, max_examples=150)
+lengths = st.lists(st.integers(1, 300) | st.integers(1, 20_000), min_size=1, max_size=40)
+
+
+def walk(plan, kind):
+    """Each worker's tasks, found as a kernel finds them."""
+    for index in range(plan.workers):
+        tasks = []
+        while index >= 0:
+            *fields, index = plan.tasks[index].tolist()
+            tasks.append(kind(*fields))
+        yield tasks
+
+
+@seeded
+@given(lengths, st.integers(1, 264), st.sampled_from([16, 64, 128]))
+def test_segments_cover_each_key_once(lengths, workers, block):
+    plan = schedule.decode_segments(tuple(lengths), workers, block)
+    assert plan.workers <= workers
+    requests, parts = defaultdict(list), []
+    for segments in walk(plan, schedule.Segment):
+        split = [segment for segment in segments if segment.parts > 1]
+        assert len({segment.start == 0 for segment in split}) == len(split)
+        parts += [segment.part for segment in split]
+        for segment in segments:
+            requests[segment.request].append(segment)
+    assert len(set(parts)) == len(parts) and all(part < 2 * plan.workers for part in parts)
+    for request, length in enumerate(lengths):
+        segments, covered = sorted(requests[request]), 0
+        for index, segment in enumerate(segments):
+            assert covered == segment.start < segment.stop
+            assert (segment.length, segment.parts) == (length, len(segments))
+            assert (segment.first_part, segment.part) == (
+                segments[0].part,
+                segments[0].part + index,
+            )
+            covered = segment.stop
+        assert covered == length
+
+
+def test_a_skewed_batch_is_shared_evenly():
+    lengths = (50_000, *[200] * 63)
+    plan = schedule.decode_segments(lengths, 16, 128)
+    loads = [sum(s.stop - s.start for s in mine) for mine in walk(plan, schedule.Segment)]
+    assert max(loads) < 1.15 * sum(lengths) / 16
+
+
+def test_requests_stay_whole_when_that_is_even_enough():
+    plan = schedule.decode_segments(tuple(range(1024, 2048, 32)), 16, 128)
+    assert {s.parts for mine in walk(plan, schedule.Segment) for s in mine} == {1}
+
+
+@seeded
+@given(
+    st.lists(st.tuples(st.integers(0, 300), st.integers(1, 2000)), max_size=6),
+    st.booleans(),
+    st.sampled_from([1, 7, 71]),
+    st.sampled_from([None, 1, 132]),
+)
+def test_tiles_cover_each_row_once_with_the_keys_it_sees(requests, causal, group, workers):
+    requests = [(1, 0), *requests]  # (query tokens, prefix)
+    spans = tuple((0, tokens) for tokens, _ in requests)
+    keys = tuple(map(sum, requests))
+    sizes = {"heads": 2, "group": group, "tile_rows": 128, "block": 128, "cached_keys": 3000}
+    plan = schedule.prefill_tiles(spans, keys, causal, workers=workers, **sizes)
+    tiles = sorted(tile for mine in walk(plan, schedule.Tile) for tile in mine)
+    assert [tile[:3] for tile in tiles] == [
+        (request, head, row)
+        for request, (tokens, _) in enumerate(requests)
+        for head in range(2)
+        for row in range(0, tokens * group, 128)
+    ]
+    for tile in tiles:
+        tokens, prefix = requests[tile.request]
+        last_token = (min(tile.first_row + 128, tokens * group) - 1) // group
+        assert tile.keys == prefix + (last_token + 1 if causal else tokens)
