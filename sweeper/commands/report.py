@@ -1,14 +1,18 @@
 """`sweeper report RUN...`: findings, tables and plots from finished or unfinished runs."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
+
+import pyarrow as pa
 
 from sweeper.commands import output
 from sweeper.report import data, gallery, summary, view, words
 from sweeper.report.dispatch import dispatch
 from sweeper.report.races import sections
 from sweeper.report.rows import complete, records
-from sweeper.results.load import load, unfinished
+from sweeper.results.load import join, read, unfinished
+from sweeper.results.schema import Row
 
 
 def main(argv: list[str]) -> int:
@@ -23,7 +27,8 @@ def main(argv: list[str]) -> int:
     add("--plots", type=Path, metavar="DIR", help="also save the plots there, as PNG")
     options = output.parse(parser, argv, (*output.FORMATS, "dispatch"))
 
-    frame = load(*options.runs, collective=options.collective)
+    tables = read(options.runs, options.collective)
+    frame = join(tables.values())
     notices = unfinished(frame, *options.runs)
     if options.baseline:
         frame = view.against(frame, options.baseline)
@@ -39,14 +44,26 @@ def main(argv: list[str]) -> int:
     elif options.format == "dispatch":
         output.write(data.to_json(dispatch(sections(complete(frame)))), options)
     else:
-        rows = complete(frame)
+        rows = _named(complete(frame), tables)
         found = sections(rows)
         notices += [f"Only the rows with {' and '.join(options.where)}."] if options.where else []
         output.show(summary.document(rows, found, notices), options, found)
 
     if options.plots:
         with output.writing(options.plots):
-            saved, left_out = gallery.save_plots(sections(complete(frame)), options.plots)
+            saved, left_out = gallery.save_plots(
+                sections(_named(complete(frame), tables)), options.plots
+            )
         more = f"; for the other {left_out:,}, pick rows with --where" if left_out else ""
         output.tell(f"Saved {words.counted(saved, 'plot')} in {options.plots}{more}.")
     return 0
+
+
+def _named(rows: list[Row], tables: Mapping[Path, pa.Table]) -> list[Row]:
+    """The rows, with each of several runs called what the command line calls it."""
+    names = {}
+    for path, table in tables.items():
+        if len(tables) > 1:
+            runs = table["run_id"].unique().to_pylist()
+            names |= {run: str(path) if len(runs) == 1 else run for run in runs}
+    return [row | {"run_id": names.get(row["run_id"], row["run_id"])} for row in rows]

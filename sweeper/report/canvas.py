@@ -70,7 +70,7 @@ def render(plot: Plot, kind: Literal["svg", "png"], heading: str = "") -> bytes:
 
 def marks(look: Look) -> dict[str, Any]:
     """The arguments of `Axes.plot` for a backend's points."""
-    face = "white" if look.hollow else look.colour
+    face = "none" if look.hollow else look.colour
     return {"color": look.colour, "marker": look.marker, "markerfacecolor": face}
 
 
@@ -78,16 +78,19 @@ def log_axis(
     axes: Axes, which: Literal["x", "y"], shown: Iterable[float], write: Callable[[float], str]
 ) -> None:
     """A logarithmic axis around `shown`, with a handful of ticks at round numbers."""
+    from matplotlib.ticker import MaxNLocator
+
     ordered = sorted(shown)
     margin = max(ordered[-1] / ordered[0], 2) ** 0.06
     low, high = ordered[0] / margin, ordered[-1] * margin
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    fine = [step / 10 for step in range(10, 100)]
-    ticks: list[float] = []
-    for steps in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), fine):
+    for steps in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
         ticks = [s * 10.0**d for d in decades for s in steps if low <= s * 10.0**d <= high]
-        if len(ticks) >= 4 - (len(steps) == 6):
+        if len(ticks) >= 4:
             break
+    else:  # so short a stretch is nearly linear
+        even = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        ticks = [tick for tick in even if low <= tick <= high]
     ticked_axis(axes, which, (low, high), ticks, write)
 
 

@@ -34,7 +34,7 @@ def document(
 ) -> Document:
     by_scenario = grouped(changes, lambda change: change.row["scenario"])
     parts = [_part(scenario, own) for scenario, own in by_scenario.items()]
-    parts.sort(key=lambda part: not any(remark.tone == "bad" for remark in part.findings))
+    parts.sort(key=lambda part: (not any(r.tone == "bad" for r in part.findings), not part.tables))
     differences = environment_differences(changes)
     if differences:
         columns = [Column(title, numeric=False) for title in ("", "base", "new")]
@@ -48,7 +48,7 @@ def document(
     remarks = [_outcome(changes), *(Remark(text, "warn") for text in notices)]
     if differences:
         remarks.append(Remark(f"The environments differ in {words.listed(differences, 6)}."))
-    return Document(title, f"{title}, with a threshold of {threshold * 100:g}%", parts, remarks)
+    return Document(title, f"threshold {threshold * 100:g}%", parts, remarks, remarks[0])
 
 
 def records(changes: Sequence[Change]) -> list[Row]:
@@ -121,7 +121,7 @@ def _outcome(changes: Sequence[Change]) -> Remark:
     if any(change.verdict in FAILING for change in changes):
         return Remark(f"Regression: {_tally(changes)}.", "bad")
     if not any(change.verdict in ("same", "faster") for change in changes):
-        return Remark(f"No times could be told apart or alike: {_tally(changes)}.", "warn")
+        return Remark(f"Nothing can be said of the times: {_tally(changes)}.", "warn")
     return Remark(f"No regression: {_tally(changes)}.", "good")
 
 
@@ -131,6 +131,11 @@ def _part(scenario: str, changes: Sequence[Change]) -> Part:
     shapes = _shapes(changes)
     names = backend_names([change.row for change in changes])
     keys, common = tell_apart(shapes)
+    if not any(change.matched for change in changes):
+        points = dict.fromkeys(words.settings((k, shape.get(k)) for k in keys) for shape in shapes)
+        text = f"{_tally(changes)}: {words.listed(dict.fromkeys(names))}"
+        text += f" at {words.listed(points, 12, '; ')}" if keys else ""
+        return Part(scenario, words.settings(common), [Remark(text, "faint")])
     numeric = [key for key in keys if all(isinstance(s.get(key), int | float) for s in shapes)]
     columns = [
         *key_columns([*keys, "backend"], numeric),

@@ -9,9 +9,9 @@ from sweeper.report import words
 from sweeper.report.document import Remark
 from sweeper.report.races import Race, Section, Setting
 from sweeper.report.rows import RUN_TO_RUN, grouped, is_telling
+from sweeper.results.schema import FAILED
 
-_MOST_CROSSOVERS = 6
-_MOST_STRETCHES = 4
+_MOST_STRETCHES = 4  # with more, there is no crossover to speak of
 
 
 def winners(section: Section) -> Iterator[Remark]:
@@ -31,35 +31,55 @@ def winners(section: Section) -> Iterator[Remark]:
         yield Remark(f"{first} is the only exact backend with a time.")
     if margins := _margins(section, first):
         mean = " (geometric mean)" if len(races) > 1 else ""
-        yield Remark(f"{first} is {words.listed(margins, 5)}{mean}.")
+        hedge = "" if wins else "By the medians alone, "
+        yield Remark(f"{hedge}{first} is {words.listed(margins, 5)}{mean}.")
 
 
 def exceptions(section: Section) -> Iterator[Remark]:
     """Where the backends win that do not win most often."""
     wins = grouped((race for race in section.races if race.winner), lambda race: race.winner)
     for name, races in sorted(wins.items(), key=lambda item: -len(item[1]))[1:4]:
-        leads = [
-            race.time(race.ranking[1]) / race.time(race.ranking[0])
-            for race in races
-            if race.ranking[1:]
-        ]
-        by = f"by {words.ratio(geometric_mean(leads))}" if leads else "unopposed"
+        pairs = [(race, race.ranking[1]) for race in races if race.ranking[1:]]
+        leads = [race.time(second) / race.time(race.ranking[0]) for race, second in pairs]
+        seconds = {second for _, second in pairs}
+        over = seconds.pop() if len(seconds) == 1 else "the next best"
+        by = f"by {words.ratio(geometric_mean(leads))} over {over}" if leads else "unopposed"
         yield Remark(f"{name} wins {by} at {_where(section, races)}.")
 
 
-def crossovers(section: Section) -> Iterator[Remark]:
+def crossovers(section: Section, most: int = 6) -> Iterator[Remark]:
     """Where the winner changes along an axis."""
     found: dict[str, list[Setting]] = {}
+    changing = 0
     for axis in section.axes:
         for setting, races in section.along(axis).items():
-            if text := _stretches(axis, races):
-                found.setdefault(f"Along {words.title(axis)}, {text}", []).append(setting)
-    commonest = sorted(found, key=lambda text: -len(found[text]))
-    for text in commonest[:_MOST_CROSSOVERS]:
+            stretches = _stretches(axis, races)
+            changing += len(stretches) > 1
+            if 1 < len(stretches) <= _MOST_STRETCHES:
+                found.setdefault(_crossover(axis, stretches), []).append(setting)
+    commonest = sorted(found, key=lambda text: -len(found[text]))[:most]
+    for text in commonest:
         where = words.listed(map(words.settings, found[text]), 2, "; ")
         yield Remark(f"{text} ({where})." if where else f"{text}.")
-    if rest := sum(len(found[text]) for text in commonest[_MOST_CROSSOVERS:]):
-        yield Remark(f"The winner also changes in {rest:,} more series of shapes.", "faint")
+    if rest := changing - sum(len(found[text]) for text in commonest):
+        series = f"{rest:,} {'more ' if commonest else ''}series of shapes"
+        yield Remark(f"The winner changes along {series}.", "faint")
+
+
+def stage_shares(section: Section) -> Iterator[Remark]:
+    """Where the best backends spend their time."""
+    shares: dict[str, list[float]] = {}
+    for row in (race.rows[race.ranking[0]] for race in section.races if race.ranking):
+        times = {stage: row.get(f"{stage}_us") or 0 for stage in row["stages"] or ()}
+        for stage, time in times.items():
+            if time:
+                shares.setdefault(stage, []).append(100 * time / sum(times.values()))
+    if shares:
+        spans = (
+            f"{stage} {words.span(words.percent(min(own)), words.percent(max(own)))}"
+            for stage, own in shares.items()
+        )
+        yield Remark(f"The best backend's time goes to: {', '.join(spans)}.")
 
 
 def limits(section: Section) -> Iterator[Remark]:
@@ -70,7 +90,10 @@ def limits(section: Section) -> Iterator[Remark]:
         low_text, high_text = words.percent(low), words.percent(max(share for share, _ in rated))
         text = f"The best backend reaches {words.span(low_text, high_text)} of the roofline"
         furthest = f", and is furthest from it at {section.name(race)}"
-        yield Remark(f"{text}{furthest if low_text != high_text else ''}.")
+        text += furthest if low_text != high_text else ""
+        if any(share > 105 and race.facets["l2"] == "warm" for share, race in rated):
+            text += ". Warm inputs come from the cache, and can beat it"
+        yield Remark(f"{text}.")
     if moving := [(row["busbw_gb_s"], race) for race, row in best if row["busbw_gb_s"]]:
         peak, race = max(moving, key=lambda pair: pair[0])
         where = f" at {section.name(race)}" if section.keys else ""
@@ -101,7 +124,7 @@ def _tally(races: Sequence[Race], wins: Counter[str]) -> str:
 
 
 def _margins(section: Section, first: str) -> list[str]:
-    """`first` against each other backend, over the shapes that both ran: the baseline leads."""
+    """`first` against each other backend, over the shapes that both ran: the baseline first."""
     ratios: dict[str, list[float]] = {}
     for race, name, row in section.timed:
         if name != first and first in race.ranking and is_telling(row):
@@ -109,7 +132,9 @@ def _margins(section: Section, first: str) -> list[str]:
     means = {name: geometric_mean(own) for name, own in ratios.items()}
     ran = sum(first in race.ranking for race in section.races)
     texts = []
-    for name in sorted(means, key=lambda name: (name != section.baseline, means[name])):
+    for name in sorted(
+        means, key=lambda n: (n != section.baseline, section.kinds[n] != "exact", means[n])
+    ):
         kind = {"bound": "the bound ", "approximate": "the approximate "}.get(
             section.kinds[name], ""
         )
@@ -141,16 +166,24 @@ def _where(section: Section, races: Sequence[Race]) -> str:
     return words.listed(map(section.name, races), 2, "; ")
 
 
-def _stretches(axis: str, races: Sequence[Race]) -> str | None:
-    decided = sorted((race for race in races if race.winner), key=lambda race: race.facets[axis])
-    stretches = [
+def _stretches(axis: str, races: Sequence[Race]) -> list[tuple[str | None, list[str]]]:
+    """The winners along `axis`, each with the values at which it wins in a row."""
+    # That a backend failed somewhere does not make another the faster one there.
+    rivals = {race.winner for race in races}
+    decided = [
+        race
+        for race in sorted(races, key=lambda race: race.facets[axis])
+        if race.winner
+        and not any(n in rivals and r["status"] in FAILED for n, r in race.rows.items())
+    ]
+    return [
         (name, [words.value(axis, race.facets[axis]) for race in own])
         for name, own in groupby(decided, lambda race: race.winner)
     ]
-    if len(stretches) < 2:
-        return None
-    if len(stretches) > _MOST_STRETCHES:
-        return "the winner changes back and forth"
+
+
+def _crossover(axis: str, stretches: Sequence[tuple[str | None, list[str]]]) -> str:
     (first, start), *middle, (last, end) = stretches
     between = "".join(f"{name} at {words.span(at[0], at[-1])}, " for name, at in middle)
-    return f"{first} wins up to {start[-1]}, {between}and {last} from {end[0]}"
+    winners = f"{first} wins up to {start[-1]}, {between}and {last} from {end[0]}"
+    return f"Crossover in {words.title(axis)}: {winners}"

@@ -11,7 +11,7 @@ import numpy as np
 from sweeper.report import words
 from sweeper.report.canvas import Plot, log_axis, marks, ticked_axis
 from sweeper.report.palette import Look
-from sweeper.report.races import Race, Section
+from sweeper.report.races import Race, Section, Setting
 from sweeper.report.rows import grouped, interval, is_telling, is_timed
 from sweeper.report.tables import throughput
 from sweeper.results.schema import Row
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Looks = Mapping[str, Look]
 
 _MOST_LINES = 32  # of a chart with a line for each shape
+_FEW_SERIES = 3
 _MOST_MARKS = 1500  # of one backend in a cloud of points
 _GUIDE: dict[str, Any] = {"color": "#6b7480", "linewidth": 1, "zorder": 1.5}
 _STAGE_COLOURS = ("#c3cad5", "#3b4556", "#8592a6", "#e2d5b5", "#8a7a55")  # none is a backend's
@@ -31,16 +32,17 @@ def plots(section: Section, looks: Looks) -> list[Plot]:
     """The section's plots, the most telling first. Nothing is drawn yet."""
     if not section.timed:
         return []
-    axis = _swept_axis(section)
-    series = [] if axis is None else list(_along(section, axis, looks))
-    first = series[0] if series else []
-    if len(series) != 1:
-        first = [*_speedups(section, looks), *first]
-    if not series:
-        first += _times(section, looks)
-    whole = [*_stages(section), *_roofline(section, looks), *_ranks(section, looks)]
-    later = [plot for own in series[1:] for plot in own]
-    return [*first, *later, *whole] if len(later) <= 4 else [*first, *whole, *later]
+    whole = [*_roofline(section, looks), *_ranks(section, looks)]
+    if len(section.races) == 1:
+        found = [_by_backend(section, looks), *whole]
+    elif (axis := _swept_axis(section)) is None:
+        found = [*_speedups(section, looks), *_by_shape(section, looks), *whole]
+    elif len(section.along(axis)) <= _FEW_SERIES:
+        found = [*_along(section, axis, looks), *_speedups_along(section, axis, looks), *whole]
+    else:
+        found = [*_speedups(section, looks), *whole, *_along(section, axis, looks)]
+    stages = list(_stages(section))
+    return [*stages[:1], *found, *stages[1:]]
 
 
 def _swept_axis(section: Section) -> str | None:
@@ -53,26 +55,33 @@ def _swept_axis(section: Section) -> str | None:
     return None
 
 
-def _along(section: Section, axis: str, looks: Looks) -> Iterator[list[Plot]]:
-    rate = ("busbw_gb_s", "busbw, GB/s") if section.has("busbw_gb_s") else throughput(section)
-    everywhere = section.along(axis)
-    for setting, races in everywhere.items():
-        where = f": {words.settings(setting)}" if setting else ""
-        over = f"over {words.title(axis)}{where}"
-        found = [_curves(races, axis, "median_us", "median time", f"Time {over}", looks)]
-        if rate:
-            name = "busbw" if rate[0] == "busbw_gb_s" else "Throughput"
-            found.append(_curves(races, axis, *rate, f"{name} {over}", looks))
-        if len(everywhere) == 1 and _speedup_rows(section):
-            label = f"speedup over {section.baseline}"
-            found.append(_curves(races, axis, "speedup", label, f"Speedup {over}", looks))
-        if drawn := [plot for plot in found if plot]:
-            yield drawn
+def _along(section: Section, axis: str, looks: Looks) -> Iterator[Plot]:
+    measures = [("Time", "median_us", "median time")]
+    if section.has("busbw_gb_s"):
+        measures.append(("busbw", "busbw_gb_s", "busbw, GB/s"))
+    elif rate := throughput(section):
+        measures.append(("Throughput", *rate))
+    for setting, races in section.along(axis).items():
+        for name, column, label in measures:
+            yield from _curves(races, axis, column, label, _over(name, axis, setting), looks)
+
+
+def _speedups_along(section: Section, axis: str, looks: Looks) -> Iterator[Plot]:
+    if _speedup_rows(section):
+        label = f"speedup over {section.baseline}"
+        for setting, races in section.along(axis).items():
+            yield from _curves(
+                races, axis, "speedup", label, _over("Speedup", axis, setting), looks
+            )
+
+
+def _over(name: str, axis: str, setting: Setting) -> str:
+    return f"{name} by {words.title(axis)}: {words.settings(setting)}".removesuffix(": ")
 
 
 def _curves(
     races: Sequence[Race], axis: str, column: str, label: str, title: str, looks: Looks
-) -> Plot | None:
+) -> Iterator[Plot]:
     races = sorted(races, key=lambda race: race.facets[axis])
     xs = [race.facets[axis] for race in races]
     # backend -> [shape, (value, one end of its interval, the other)], NaN where there is none
@@ -102,7 +111,8 @@ def _curves(
         axes.set(xlabel=words.title(axis), ylabel=label)
 
     caption = "" if column == "speedup" else "Bands are the median's 95% interval."
-    return Plot(title, caption, draw, [looks[name] for name in curves]) if curves else None
+    if curves:
+        yield Plot(title, caption, draw, [looks[name] for name in curves])
 
 
 def _with_interval(row: Row | None, column: str) -> tuple[float, float, float]:
@@ -126,17 +136,32 @@ def _spaced(xs: Sequence[float]) -> list[float]:
     return [xs[index] for index in kept]
 
 
-def _times(section: Section, looks: Looks) -> Iterator[Plot]:
-    if len(section.races) > _MOST_LINES:
-        first = section.keys[0]
-        groups = grouped(section.races, lambda race: race.setting([first]))
-        for setting, races in groups.items():
-            for start in range(0, len(races), _MOST_LINES):
-                title = f"Time by shape: {words.settings(setting)}"
+def _by_backend(section: Section, looks: Looks) -> Plot:
+    rows = {name: section.races[0].rows[name] for name in section.kinds}
+
+    def draw(axes: Axes) -> None:
+        for y, (name, row) in enumerate(rows.items()):
+            look = looks[name]
+            axes.barh(
+                y, row["median_us"], 0.62, color=look.colour, ec=look.colour, fill=not look.hollow
+            )
+            axes.hlines(y, *interval(row), color="black")
+        _time_from_zero(axes)
+
+    caption = "Black lines are the median's 95% interval."
+    return Plot("Time by backend", caption, draw, lines=[looks[name].label for name in rows])
+
+
+def _by_shape(section: Section, looks: Looks) -> Iterator[Plot]:
+    groups: dict[Setting, list[Race]] = {(): section.races}
+    if len(section.races) > _MOST_LINES and section.keys[1:]:
+        groups = grouped(section.races, lambda race: race.setting(section.keys[:1]))
+    for setting, races in groups.items():
+        keys = section.keys[len(setting) :]
+        for start in range(0, len(races), _MOST_LINES):
+            for column, name in (("median_us", "Time"), ("roofline_pct", "Share of the roofline")):
                 own = races[start : start + _MOST_LINES]
-                yield from _dots(own, section.keys[1:] or [first], "median_us", title, looks)
-    else:
-        yield from _dots(section.races, section.keys, "median_us", "Time by shape", looks)
+                yield from _dots(own, keys, column, _over(name, "shape", setting), looks)
 
 
 def _speedup_rows(section: Section) -> dict[str, list[float]]:
@@ -148,7 +173,7 @@ def _speedup_rows(section: Section) -> dict[str, list[float]]:
 
 
 def _speedups(section: Section, looks: Looks) -> Iterator[Plot]:
-    if not (speedups := _speedup_rows(section)) or len(section.races) < 2:
+    if not (speedups := _speedup_rows(section)):
         return
     title = f"Speedup over {section.baseline}"
     if len(section.races) <= _MOST_LINES:
@@ -191,6 +216,9 @@ def _dots(
             axes.axvline(1, **_GUIDE)
             log_axis(axes, "x", [1, *shown[shown > 0]], _ratio_tick)
             axes.set_xlabel("speedup (right is faster)")
+        elif column == "roofline_pct":
+            axes.axvline(100, **_GUIDE)
+            axes.set(xlim=(0, None), xlabel="% of the roofline")
         else:
             log_axis(axes, "x", shown[shown > 0], _time_tick)
             axes.set_xlabel("median time (left is faster)")
@@ -256,12 +284,9 @@ def _stacked(entries: Sequence[tuple[Race, str, Row]], keys: Sequence[str]) -> P
             axes.barh(ys, widths, 0.62, left, color=look.colour)
             left = left + widths
         axes.vlines([row["median_us"] for row in rows], ys - 0.42, ys + 0.42, color="black")
-        axes.xaxis.set_major_formatter(lambda x, _: _time_tick(x) if x else "0")
-        axes.locator_params("x", nbins=5)
-        axes.grid(False, axis="y")
-        axes.set_xlabel("median time")
+        _time_from_zero(axes)
 
-    lines = [f"{_short_name(race, keys)}  {name}".strip() for race, name, _ in entries]
+    lines = [f"{_short_name(race, keys)}: {name}".removeprefix(": ") for race, name, _ in entries]
     caption = f"{_key_to(keys)}Each stage is timed alone; the black line is the whole call."
     return Plot("Stages", caption, draw, looks, lines)
 
@@ -289,6 +314,7 @@ def _rank_plot(count: int, shares: Mapping[str, np.ndarray[Any, Any]], looks: Lo
         axes.set(xlim=(-0.5, count - 0.5), ylim=(min(low, 0.9), max(high, 1.1)))
         axes.set_xticks(range(0, count, 1 + (count - 1) // 16))
         axes.yaxis.set_major_formatter(lambda y, _: _ratio_tick(y))
+        axes.locator_params("y", nbins=6, steps=[1, 2, 5, 10])
         axes.set(xlabel="rank", ylabel="time over the ranks' mean")
 
     caption = "A mark is the median over the shapes, and its line their range."
@@ -311,11 +337,18 @@ def _thinned(items: Sequence[Any]) -> Sequence[Any]:
     return [items[i] for i in np.random.default_rng(0).choice(len(items), _MOST_MARKS, False)]
 
 
+def _time_from_zero(axes: Axes) -> None:
+    axes.xaxis.set_major_formatter(lambda x, _: _time_tick(x) if x else "0")
+    axes.locator_params("x", nbins=5)
+    axes.grid(False, axis="y")
+    axes.set_xlabel("median time")
+
+
 def _time_tick(microseconds: float) -> str:
-    scale, unit = next(
-        u for u in ((1e6, "s"), (1e3, "ms"), (1, "µs")) if microseconds >= u[0] or u[0] == 1
-    )
-    return f"{microseconds / scale:g} {unit}"
+    for scale, unit in ((1e6, "s"), (1e3, "ms")):
+        if microseconds >= scale:
+            return f"{microseconds / scale:g} {unit}"
+    return f"{microseconds:g} µs"
 
 
 def _ratio_tick(value: float) -> str:

@@ -23,6 +23,10 @@ RUN_TO_RUN = 0.02
 
 def values(column: "pd.Series[Any]") -> list[Any]:
     """The column with None for null, and lists for arrays."""
+    if column.dtype == float and COLUMNS.get(str(column.name)) != COLUMNS["median_us"]:
+        known = column.dropna()
+        if ((known % 1 == 0) & (known.abs() < 2**63)).all():
+            column = column.astype("Int64")  # pandas makes floats of whole numbers with gaps
     items = column.astype(object).where(column.notna(), None).tolist()
     if column.dtype != object:
         return items
@@ -111,6 +115,4 @@ def mapping(text: str | None) -> dict[str, Any]:
 def _hashable(content: Any) -> Any:
     if isinstance(content, list):
         return tuple(content)
-    if isinstance(content, float) and content.is_integer():  # pandas makes floats of ints with gaps
-        return int(content)
     return str(content) if isinstance(content, dict) else content

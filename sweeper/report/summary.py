@@ -17,12 +17,14 @@ def document(
     if rows and (environment := tables.environment(rows)).lines:
         parts.append(Part("Environment", tables=[environment]))
     title = words.listed(dict.fromkeys(row["scenario"] for row in rows)) or "No rows yet"
+    if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
+        title += f" on {words.listed(devices)}"
     return Document(title, _subtitle(rows), parts, [Remark(text, "warn") for text in notices])
 
 
 def brief(section: Section) -> Part:
     """What is worth a look straight after a sweep."""
-    remarks = [*findings.winners(section), *list(findings.crossovers(section))[:2]]
+    remarks = [*findings.winners(section), *findings.crossovers(section, most=2)]
     return Part(
         section.title,
         words.settings(section.common),
@@ -36,6 +38,7 @@ def _part(section: Section) -> Part:
         *findings.winners(section),
         *findings.exceptions(section),
         *findings.crossovers(section),
+        *findings.stage_shares(section),
         *findings.limits(section),
         *_troubles(section),
     ]
@@ -54,9 +57,8 @@ def _tables(section: Section) -> list[Table]:
 
 
 def _subtitle(rows: Sequence[Row]) -> str:
-    devices = words.listed(dict.fromkeys(row["device_name"] for row in rows if row["device_name"]))
     statuses = grouped(rows, lambda row: row["status"])
     counts = ", ".join(f"{len(own):,} {status}" for status, own in statuses.items())
     started = [row["started_at"] for row in rows if row["started_at"]]
     when = f"{min(started):%Y-%m-%d %H:%M} UTC" if started else ""
-    return "; ".join(filter(None, (devices, counts, when)))
+    return "; ".join(filter(None, (counts, when)))

@@ -51,7 +51,7 @@ def times(section: Section) -> Table | None:
     legend = {
         "* fastest": "*" in marks,
         "= tied within the noise": "=" in marks,
-        "(bound) spared part of the job": "bound" in section.kinds.values(),
+        "( ) a bound: spared part of the job": "bound" in section.kinds.values(),
         "~ approximate": "approximate" in section.kinds.values(),
         "- did not run": any(c.text == "-" for line in lines for c in line[len(section.keys) :]),
     }

@@ -39,10 +39,12 @@ def print_summary(rows: pd.DataFrame, console: Console) -> None:
 
 def print_document(document: Document, console: Console) -> None:
     width = _width(console)
-    lines = [*_wrapped(document.subtitle or document.title, "", width)]
+    lines = list(_heading(document.title, document.subtitle, width))[1:]
     lines += _remarks(document.findings, width)
     for part in document.parts:
         lines += _part(part, width)
+    if document.last_word:
+        lines += [Text(), *_remarks([document.last_word], width)]
     _print(lines, console)
 
 

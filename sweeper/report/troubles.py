@@ -42,18 +42,18 @@ def missing(section: Section) -> Iterator[Remark]:
 
 
 def warnings(section: Section) -> Iterator[Remark]:
-    """One remark for all the warnings that differ only in their numbers."""
+    """One remark for all the warnings of a kind."""
     found = [(text, entry) for entry in section.entries() for text in entry[2]["warnings"] or ()]
-    groups = sorted(grouped(found, lambda item: _pattern(item[0])).values(), key=len, reverse=True)
+    groups = sorted(grouped(found, lambda item: _kind(item[0])).values(), key=len, reverse=True)
     for own in groups[:_MOST_WARNINGS]:
         text, (race, name, _) = own[0]
         if len(own) == 1:
             where = f"{name} at {section.name(race)}" if section.keys else name
         else:
             backends = words.listed(dict.fromkeys(entry[1] for _, entry in own), 3)
-            example = "" if all(other == text for other, _ in own) else ", such as"
-            where = f"{len(own):,} rows of {backends}{example}"
-        yield Remark(f"Warning on {where}: {text}", "warn")
+            alike = "" if all(other == text for other, _ in own) else "this or the like on "
+            where = f"{alike}{len(own):,} rows of {backends}"
+        yield Remark(f"Warning: {text} ({where})", "warn")
     if rest := sum(map(len, groups[_MOST_WARNINGS:])):
         yield Remark(f"{words.counted(rest, 'more warning')}: see the warnings column.", "warn")
 
@@ -79,6 +79,11 @@ def _slow_rank(row: Row) -> tuple[int, float] | None:
     if slowest < _SLOW_RANK * others[-1] or slowest - others[-1] < min(high - low, slowest / 2):
         return None
     return times.index(slowest), slowest / median(others)
+
+
+def _kind(warning: str) -> str:
+    """A warning's words up to the colon, but for the ranks that it may start with."""
+    return _pattern(re.sub(r"^ranks? [\d, ]+: ", "", warning).partition(":")[0])
 
 
 def _pattern(text: str) -> str:

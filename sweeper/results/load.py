@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -19,12 +19,25 @@ _PLAN = "plan.jsonl"
 
 def load(*runs: str | os.PathLike[str], collective: str | None = None) -> pd.DataFrame:
     """The rows of all `runs`, in order. A point that is in several of them keeps a row for each."""
+    return join(read(runs, collective).values())
+
+
+def read(
+    runs: Sequence[str | os.PathLike[str]], collective: str | None = None
+) -> dict[Path, pa.Table]:
+    """The table of each of `runs`. One that is named twice is read once."""
     if not runs:
         raise ConfigError("name at least one run folder or Parquet file")
-    paths = {Path(run).expanduser().resolve(): Path(run).expanduser() for run in runs}.values()
-    tables = [_read(path, collective) for path in paths]
-    # Whole numbers stay whole where some rows lack them.
-    frame: pd.DataFrame = _joined(tables).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    paths = [Path(run).expanduser() for run in runs]
+    return {path: _read(path, collective) for path in {p.resolve(): p for p in paths}.values()}
+
+
+def join(tables: Collection[pa.Table]) -> pd.DataFrame:
+    try:
+        joined = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException:  # two runs mean different things by one column
+        joined = to_table([row for table in tables for row in table.to_pylist()])
+    frame: pd.DataFrame = joined.to_pandas()
     return frame
 
 
@@ -94,11 +107,6 @@ def _typed(table: pa.Table, path: Path) -> pa.Table:
             raise ConfigError(
                 f"{path}: the column {name} holds {column.type}, not {wanted}"
             ) from error
+    if "run_id" not in columns:  # or the rows of two such files would pass for one run
+        columns["run_id"] = pa.array([str(path)] * len(table), pa.string())
     return pa.table(columns)
-
-
-def _joined(tables: Sequence[pa.Table]) -> pa.Table:
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException:  # two runs mean different things by one column
-        return to_table([row for table in tables for row in table.to_pylist()])

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import re
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from sweeper.cli import main
 from sweeper.results.schema import to_table
 
 MODELS = {"llama3_8b": (32, 8, 128), "llama3_70b": (64, 8, 128), "qwen2_7b": (28, 4, 128)}
@@ -140,3 +143,36 @@ class Rows:
 @pytest.fixture
 def make(tmp_path):
     return Rows(tmp_path)
+
+
+@dataclass
+class Said:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def prose(self):
+        """Both streams, with lines joined."""
+        return " ".join((self.out + self.err).split())
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def line(self, *start):
+        """The cells of the one line of a table that starts with these."""
+        lines = [re.split(r"\s{2,}", line.strip()) for line in self.out.splitlines()]
+        [found] = [line for line in lines if line[: len(start)] == list(start)]
+        return found[len(start) :]
+
+
+@pytest.fixture
+def command(capsys):
+    """The command line, in this process."""
+
+    def command(*words):
+        status = main([str(word) for word in words])
+        return Said(status, *capsys.readouterr())
+
+    return command

@@ -1,0 +1,109 @@
+import pytest
+
+from sweeper import ConfigError
+from sweeper.results.nccl_log import read_log
+
+RANKS = "".join(
+    f"#  Rank  {rank} Group  0 Pid  7 on node{rank // 2} device  {rank % 2} [0000:1b:00] Some GPU\n"
+    for rank in range(4)
+)
+CURRENT = f"""\
+# nccl-tests version 2.17.8 nccl-headers=22902 nccl-library=22902
+# Collective test starting: all_gather_perf
+{RANKS}\
+#  size  count  type  redop  root  time  algbw  busbw  #wrong  time  algbw  busbw  #wrong
+         0  0  half  none  -1  10.00  0.00  0.00  0  10.00  0.00  0.00  0
+   1000000  125000  half  none  -1  50.00  20.00  15.00  0  40.00  25.00  18.75  0
+ 800000000  100000  half  none  -1  10000  80.00  60.00  0  8000  100.00  75.00  0
+# Collective test concluded: all_gather_perf
+"""
+OLD = f"""\
+{RANKS}\
+#  size  count  type  redop  time  algbw  busbw  error  time  algbw  busbw  error
+   1000000  250000  float  sum  50.00  20.00  30.00  2e-07  40.00  25.00  37.50  2e-07
+ 800000000  200000  float  sum  10000  80.00  120.00  0e+00  8000  100.00  150.00  0e+00
+# Out of bounds values : 0 OK
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, collective=None, encoding="utf-8"):
+        (tmp_path / "log").write_bytes(text.encode(encoding))
+        return read_log(tmp_path / "log", collective)
+
+    return read
+
+
+def figures(rows):
+    return [(row["scenario"], row["size_bytes"], row["median_us"]) for row in rows]
+
+
+def test_the_out_of_place_figures(read):
+    row, _ = read(CURRENT)
+    expected = {"median_us": 50, "algbw_gb_s": 20, "busbw_gb_s": 15, "world_size": 4, "nnodes": 2}
+    expected |= {
+        "dtype": "fp16",
+        "device_name": "Some GPU",
+        "nccl_version": "2.29.2",
+        "status": "ok",
+    }
+    assert row.items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CURRENT.replace("\n", "\r\n\r\n"), "utf-16"),
+        ("Acceptance, rack 4\n" + CURRENT, "utf-8-sig"),
+        ("".join(f"[1,0]<stdout>:{line}\n" for line in CURRENT.splitlines()), "utf-8"),
+        ("".join(f" 0: {line}\n" for line in CURRENT.splitlines()), "utf-8"),
+        (
+            CURRENT.replace("-1  50", "-1n:7:7 [0] NCCL INFO a\nn:7:8 [1] NCCL INFO b\n  50"),
+            "utf-8",
+        ),
+        (CURRENT + " 900000000  100000  half   none    -1", "utf-8"),
+    ],
+    ids=["windows", "title", "mpirun", "srun", "debug", "killed"],
+)
+def test_logs_as_they_come(read, text, encoding):
+    expected = [("all_gather", 10**6, 50), ("all_gather", 8 * 10**8, 10_000)]
+    assert figures(read(text, encoding=encoding)) == expected
+
+
+def test_collective_names_only_what_the_log_does_not(read):
+    rows = read(CURRENT + OLD, "All_Reduce")
+    assert figures(rows)[1::2] == [
+        ("all_gather", 8 * 10**8, 10_000),
+        ("allreduce", 8 * 10**8, 10_000),
+    ]
+    assert {row["status"] for row in rows} == {"ok"}
+
+
+def test_wrong_results_have_no_time(read):
+    rows = read(CURRENT.replace("15.00  0", "15.00  12"))
+    assert [(row["status"], row.get("median_us")) for row in rows] == [
+        ("wrong", None),
+        ("ok", 10_000),
+    ]
+    assert {row["status"] for row in read(OLD.replace("0 OK", "3 FAILED"), "allreduce")} == {
+        "wrong"
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "collective", "said"),
+    [
+        (OLD, None, r"give --collective NAME \(its busbw fits allreduce\)"),
+        (OLD, "all_gather", "not a log of all_gather"),
+        (OLD, "sum", "choose from allreduce"),
+        (CURRENT.replace(RANKS, ""), None, "how many ranks"),
+        (CURRENT.replace("50.00", "5.00"), None, "line 9: 1000000 bytes in 5.0 us is not"),
+        (CURRENT.replace("50.00", "50,00"), None, "line 9: cannot find time"),
+        ("hello", None, "neither a Parquet file nor an nccl-tests log"),
+    ],
+    ids=range(7),
+)
+def test_refusals(read, text, collective, said):
+    with pytest.raises(ConfigError, match=said):
+        read(text, collective)
