@@ -61,7 +61,7 @@ def main(argv: list[str]) -> int:
 
 def _named(rows: list[Row], tables: Mapping[Path, pa.Table]) -> list[Row]:
     """The rows, with each of several runs called what the command line calls it."""
-    names = {}
+    names: dict[str, str] = {}
     for path, table in tables.items():
         if len(tables) > 1:
             runs = table["run_id"].unique().to_pylist()
