@@ -20,9 +20,9 @@ _VERDICTS: dict[Verdict, tuple[str, Tone]] = {
     "faster": ("faster", "good"),
     "fixed": ("now ok", "good"),
     "noisy": ("too noisy to tell", "warn"),
+    "same": ("same", ""),
     "only in base": ("only in base", "faint"),
     "only in new": ("only in new", "faint"),
-    "same": ("same", ""),
     "not ok": ("ok in neither", "faint"),
 }
 _POINT = ("point_id", "scenario", "backend", "backend_options", "model", "tp", "dtype")
@@ -102,6 +102,8 @@ def caveats(changes: Sequence[Change]) -> Iterator[str]:
             f"With under {FEWEST_SAMPLES} samples, {words.counted(few, 'point')} cannot be found "
             "slower or faster: raise timing.max_time or timing.samples."
         )
+    if any(change.verdict == "slower" and change.row["device"] == "cpu" for change in changes):
+        yield "Times on a CPU move with the machine's load: run again before trusting a change."
     if shared := sum(bool(base["shared_gpu"] or new["shared_gpu"]) for base, new in timed):
         yield f"The times of {words.counted(shared, 'point')} are a shared GPU's, and tell nothing."
 

@@ -23,8 +23,7 @@ def winners(section: Section) -> Iterator[Remark]:
         return
     contenders = list(dict.fromkeys(name for race in races for name in race.ranking))
     wins = Counter(race.winner for race in races if race.winner)
-    leads = Counter(name for race in races for name in race.leaders)
-    first = max(contenders, key=lambda name: (wins[name], leads[name]))
+    first = max(contenders, key=lambda name: (wins[name], _closeness(races, name)))
     if len(contenders) > 1:
         yield Remark(_tally(races, wins), "good" if wins else "")
     elif len({name for _, name, _ in section.entries()}) > 1:
@@ -37,8 +36,10 @@ def winners(section: Section) -> Iterator[Remark]:
 
 def exceptions(section: Section) -> Iterator[Remark]:
     """Where the backends win that do not win most often."""
-    wins = grouped((race for race in section.races if race.winner), lambda race: race.winner)
-    for name, races in sorted(wins.items(), key=lambda item: -len(item[1]))[1:4]:
+    wins = grouped((race for race in section.races if race.winner), lambda race: race.ranking[0])
+    order = sorted(wins, key=lambda n: (len(wins[n]), _closeness(section.races, n)), reverse=True)
+    for name in order[1:4]:
+        races = wins[name]
         pairs = [(race, race.ranking[1]) for race in races if race.ranking[1:]]
         leads = [race.time(second) / race.time(race.ranking[0]) for race, second in pairs]
         seconds = {second for _, second in pairs}
@@ -98,6 +99,11 @@ def limits(section: Section) -> Iterator[Remark]:
         peak, race = max(moving, key=lambda pair: pair[0])
         where = f" at {section.name(race)}" if section.keys else ""
         yield Remark(f"busbw peaks at {words.figure(peak)} GB/s, with {race.ranking[0]}{where}.")
+
+
+def _closeness(races: Sequence[Race], name: str) -> float:
+    """The sum of the best time over this backend's."""
+    return sum(r.time(r.ranking[0]) / r.time(name) for r in races if name in r.ranking)
 
 
 def _why_no_winner(section: Section) -> str:

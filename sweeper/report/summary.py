@@ -16,7 +16,9 @@ def document(
     parts = [_part(section) for section in sections]
     if rows and (environment := tables.environment(rows)).lines:
         parts.append(Part("Environment", tables=[environment]))
-    title = words.listed(dict.fromkeys(row["scenario"] for row in rows)) or "No rows yet"
+    scenarios = dict.fromkeys(row["scenario"] for row in rows)
+    title = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)
+    title = title or "No rows yet"
     if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
         title += f" on {words.listed(devices)}"
     return Document(title, _subtitle(rows), parts, [Remark(text, "warn") for text in notices])

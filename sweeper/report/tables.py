@@ -45,8 +45,11 @@ def times(section: Section) -> Table | None:
         cells = key_cells(race.setting(section.keys))
         cells += [_time_cell(race, name, scale, contest) for name in section.kinds]
         shown = race.ranking if contest else list(section.kinds)
-        best = race.rows.get(shown[0], {}) if shown else {}
-        lines.append(cells + [_figure_cell(name, best.get(name)) for _, name in figures])
+        for _, column in figures:
+            names = [name for name in shown if column != "speedup" or name != section.baseline]
+            best = race.rows.get(names[0], {}) if names else {}
+            cells.append(_figure_cell(column, best.get(column)))
+        lines.append(cells)
     marks = {cell.mark for line in lines for cell in line}
     legend = {
         "* fastest": "*" in marks,
@@ -169,10 +172,10 @@ def _figures(section: Section) -> list[tuple[Column, str]]:
         return []
     best = "best " if contest else ""
     found = []
-    if section.baseline and any(n != section.baseline and can_win(r) for _, n, r in section.timed):
-        found.append(
-            (Column(f"{best}speedup", f"vs {words.clip(section.baseline, 14)}"), "speedup")
-        )
+    rivals = {name for _, name, row in section.timed if name != section.baseline and can_win(row)}
+    if section.baseline and rivals:
+        title = rivals.pop() if len(rivals) == 1 else "best other"
+        found.append((Column(title, f"vs {words.clip(section.baseline, 14)}"), "speedup"))
     if section.has("algbw_gb_s"):
         if not contest:
             found.append((Column("algbw", "GB/s"), "algbw_gb_s"))

@@ -152,7 +152,7 @@ def _title(column: Column, need: int, fold: bool) -> list[str]:
     """A column's title, on several lines if it is to be folded, and then its note."""
     title = words.clip(words.plain(column.title), 40)
     lines = [title]
-    if fold:
+    if fold and len(title) > 8:
         pieces = re.findall(r"[^_ :(,]{1,14}[_ :(,]?|.", title)
         width = max(need, len(column.note), *(len(piece.strip()) for piece in pieces), 0)
         lines = [""]

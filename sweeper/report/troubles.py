@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import median
 
 from sweeper.report import words
@@ -18,7 +19,12 @@ _MOST_DETAILS = 5
 
 
 def missing(section: Section) -> Iterator[Remark]:
-    """One remark for each backend and each status but `ok`, failures first."""
+    """One remark for each backend and each status but `ok`. Backends with the same one share it."""
+    for remark, alike in grouped(_missing(section), lambda pair: pair[1]).items():
+        yield replace(remark, text=f"{', '.join(name for name, _ in alike)}: {remark.text}")
+
+
+def _missing(section: Section) -> Iterator[tuple[str, Remark]]:
     entries = (entry for entry in section.entries() if entry[2]["status"] != "ok")
     groups = grouped(entries, lambda entry: (entry[1], entry[2]["status"]))
     for name, status in sorted(groups, key=lambda key: key[1] not in FAILED):
@@ -35,10 +41,13 @@ def missing(section: Section) -> Iterator[Remark]:
         others = (
             f" (and {words.counted(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""
         )
-        text = f"{name}: {status}{where}{': ' if reason else ''}{reason}{others}"
+        text = f"{status}{where}{': ' if reason else ''}{reason}{others}"
         tone: Tone = "bad" if status in FAILED else "faint"
         examples = [alike[0] for alike in reasons.values()][:_MOST_DETAILS]
-        yield Remark(text, tone, _details(section, examples) if tone == "bad" or others else "")
+        yield (
+            name,
+            Remark(text, tone, _details(section, examples) if tone == "bad" or others else ""),
+        )
 
 
 def warnings(section: Section) -> Iterator[Remark]:

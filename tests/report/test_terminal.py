@@ -70,7 +70,17 @@ def test_one_note_for_each_backend_without_a_time(make, summary):
     text = summary(rows)
     assert text.count("lib: unavailable: pip install lib\n") == text.count("lib:") == 1
     assert "mine: error on 2 of 3 shapes: no 2\n" in text and "stack.py" not in text
-    assert ["2", "10.0*", "error", "1.00x"] in cells(text)
+    assert ["2", "10.0*", "error"] in cells(text)
+
+
+def test_backends_with_the_same_reason_share_a_note(make, summary):
+    rows = [make.row(name, None, status="unavailable", reason="needs a GPU") for name in "ab"]
+    assert "a, b: unavailable: needs a GPU" in summary(rows)
+
+
+def test_the_speedup_is_that_of_the_best_rival(make, summary):
+    rows = [make.row(name, time) for name, time in (("sdpa", 10), ("a", 20), ("b", 40))]
+    assert ["10.0*", "20.0", "40.0", "0.50x"] in cells(summary(rows))
 
 
 def test_nothing_measured(make, summary):
