@@ -86,7 +86,7 @@ def log_axis(
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
         ticks = [s * 10.0**d for d in decades for s in steps if low <= s * 10.0**d <= high]
-        if len(ticks) >= 4:
+        if len(ticks) >= (3 if steps == (1, 2, 5) else 4):
             break
     else:  # so short a stretch is nearly linear
         even = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
@@ -116,7 +116,7 @@ def _figure(plot: Plot, heading: str) -> Figure:
 
     labels = [_label(look.label, 34) for look in plot.legend]
     names = [_label(line, 32) for line in plot.lines]
-    titles = textwrap.wrap(words.plain(heading), 76, max_lines=4)
+    titles = textwrap.wrap(words.plain(heading), 72, max_lines=4)
     across = _legend_columns(labels)
     above = 0.12 + _TEXT_LINE * len(titles)
     top = above + 0.08 + _TEXT_LINE * math.ceil(len(labels) / across)

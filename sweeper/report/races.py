@@ -4,6 +4,7 @@ A race is the backends of one shape in one run. Rows of different runs never rac
 did not take turns on one device, so their ratio would hold the difference between the runs.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,8 +55,12 @@ class Race:
         return tuple((key, self.facets.get(key)) for key in keys)
 
     def _is_ahead(self, first: str, second: str) -> bool:
-        apart = interval(self.rows[first])[1] < interval(self.rows[second])[0]
-        return apart and self.time(second) > self.time(first) * (1 + RUN_TO_RUN)
+        fast, slow = self.time(first), self.time(second)
+        # The errors of the two medians are independent, so they add in quadrature.
+        noise = math.hypot(
+            interval(self.rows[first])[1] - fast, slow - interval(self.rows[second])[0]
+        )
+        return slow - fast > max(noise, fast * RUN_TO_RUN)
 
 
 @dataclass(frozen=True, eq=False)

@@ -174,7 +174,7 @@ def _figures(section: Section) -> list[tuple[Column, str]]:
     found = []
     rivals = {name for _, name, row in section.timed if name != section.baseline and can_win(row)}
     if section.baseline and rivals:
-        title = rivals.pop() if len(rivals) == 1 else "best other"
+        title = "speedup" if len(rivals) == 1 else "best rival"
         found.append((Column(title, f"vs {words.clip(section.baseline, 14)}"), "speedup"))
     if section.has("algbw_gb_s"):
         if not contest:
