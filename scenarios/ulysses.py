@@ -30,7 +30,7 @@ def resolve(shape: Shape) -> dict[str, int]:
     for count, what in (shape.q_heads, "query heads"), (shape["seq_len"], "tokens (seq_len)"):
         if count < shape.world_size:
             raise ConfigError(
-                f"ulysses cannot share {count} {what} among {shape.world_size} ranks: "
+                f"cannot share {count} {what} among {shape.world_size} ranks: "
                 f"use nproc={count} or fewer."
             )
     return {}
