@@ -178,7 +178,11 @@ def _speedups(section: Section, looks: Looks) -> Iterator[Plot]:
     title = f"Speedup over {section.baseline}"
     if len(section.races) <= _MOST_LINES:
         yield from _dots(
-            section.races, section.keys, "speedup", title, {n: looks[n] for n in speedups}
+            section.races,
+            section.keys,
+            "speedup",
+            title,
+            {n: looks[n] for n in looks if n in speedups},
         )
         return
 
@@ -327,7 +331,7 @@ def _short_name(race: Race, keys: Sequence[str]) -> str:
 
 
 def _key_to(keys: Sequence[str]) -> str:
-    return f"Shapes are {' / '.join(map(words.title, keys))}. " if keys else ""
+    return f"Labels: {' / '.join(map(words.title, keys))}. " if keys else ""
 
 
 def _thinned(items: Sequence[Any]) -> Sequence[Any]:
