@@ -9,10 +9,17 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from . import checks, decode, prefill
+from . import checks, decode, decode_hopper, prefill, prefill_hopper
 from .cache import Cache
+from .launch import INTERPRETED
 
 __all__ = ["plan_decode", "plan_paged_decode", "plan_paged_prefill", "plan_prefill"]
+
+# Triton's hash of a kernel depends on which of its helpers were hashed before. Fix the order, or a
+# process that runs the kernels in another order misses the cache on disk and compiles them again.
+if not INTERPRETED:
+    for _module in (decode, decode_hopper, prefill, prefill_hopper):
+        _ = _module.attend.cache_key
 
 
 def plan_decode(q: Tensor, k: Tensor, v: Tensor) -> Callable[[], Tensor]:

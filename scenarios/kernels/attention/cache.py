@@ -53,6 +53,7 @@ def locate(table, table_stride, request, position, live, PAGE_SIZE: tl.constexpr
         page = request
         slot = position
     else:
+        position = position.to(tl.uint32)  # divides in fewer instructions
         row = table + request.to(tl.int64) * table_stride
         page = tl.load(row + position // PAGE_SIZE, mask=live, other=0)
         slot = position % PAGE_SIZE
@@ -67,8 +68,10 @@ def offset(strides, first, second, third):
 
 
 @triton.jit
-def new_rows(new, new_strides, request, head):
-    """Where a request's new key and value are, in a pair of [B,Hkv,D] tensors."""
+def load_new(new, new_strides, request, head, k_lanes, v_lanes, DIM: tl.constexpr):
+    """A request's new key and value, from a pair of [B,Hkv,D] tensors."""
     request, head = request.to(tl.int64), head.to(tl.int64)
-    key = new[0] + request * new_strides[0][0] + head * new_strides[0][1]
-    return key, new[1] + request * new_strides[1][0] + head * new_strides[1][1]
+    k_row = new[0] + request * new_strides[0][0] + head * new_strides[0][1]
+    v_row = new[1] + request * new_strides[1][0] + head * new_strides[1][1]
+    key = tl.load(k_row + k_lanes, mask=k_lanes < DIM, other=0.0)
+    return key, tl.load(v_row + v_lanes, mask=v_lanes < DIM, other=0.0)

@@ -1,8 +1,8 @@
 """Decode: one query token a request, at the speed at which K and V can be read.
 
 A program serves one KV head's whole query group, so each key is read once. The batch's keys are
-shared evenly among the programs, whatever the requests' lengths. The programs of different heads
-walk the same tokens together. This is the portable kernel.
+shared evenly among the programs, whatever the requests' lengths. The grid is (column, worker): a
+column is a KV head, and all columns follow one schedule. The kernel here is the portable one.
 """
 
 import torch
@@ -11,12 +11,11 @@ import triton.language as tl
 from torch import Tensor
 
 from . import decode_hopper, group, launch, merge, schedule
-from .cache import Cache, locate, new_rows, offset
+from .cache import Cache, load_new, locate, offset
+from .group import BLOCK_M
 from .launch import Launch
 from .softmax import absorb, dot, score_scale
 from .tasks import read_task
-
-USE_HOPPER = True
 
 
 def plan(
@@ -26,15 +25,14 @@ def plan(
     new: tuple[Tensor, Tensor] | None = None,  # K and V [B,Hkv,D] of each request's last token
 ) -> Launch:
     chip = launch.chip_of(q.device)
-    members = q.shape[-2] // cache.heads
-    # A group that is too large for one program's registers is served by several columns.
-    rows = min(max(4, triton.next_power_of_2(members)), 64, 4096 // cache.block_dim)
+    members = q.shape[1] // cache.heads
+    rows = min(max(4, triton.next_power_of_2(members)), BLOCK_M.value)
     columns = cache.heads * triton.cdiv(members, rows)
-    if USE_HOPPER and chip.hopper and decode_hopper.serves(cache, new):
-        kernel, own = decode_hopper.attend, decode_hopper.arguments(cache, rows)
+    if chip.hopper and decode_hopper.serves(cache):
+        kernel, own = decode_hopper.attend, decode_hopper.arguments(cache)
         programs = chip.processors
     else:
-        kernel, own = _attend, {"BLOCK_N": min(64, 4096 // cache.block_dim), "num_stages": 3}
+        kernel, own = attend, {"BLOCK_N": min(64, 4096 // cache.block_dim), "num_stages": 3}
         programs = 2 * chip.processors
     segments = schedule.decode_segments(cache.lengths, max(1, programs // columns), own["BLOCK_N"])
     return Launch(
@@ -56,7 +54,7 @@ def plan(
 
 
 @triton.jit(do_not_specialize=["table_stride"])
-def _attend(
+def attend(
     out,
     q,
     k,
@@ -78,7 +76,6 @@ def _attend(
     BLOCK_N: tl.constexpr,
     BLOCK_D: tl.constexpr,
 ):
-    BLOCK_M: tl.constexpr = 16 if ROWS < 16 else ROWS  # the least that a matrix product takes
     column = group.column(GROUP, ROWS)
     head, rank = column[0], column[1]
     row, d = tl.arange(0, BLOCK_M), tl.arange(0, BLOCK_D)
@@ -91,9 +88,7 @@ def _attend(
         acc = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
         if new is not None and stop == length:
             # The new token opens the softmax, so that nothing reads its slot in the cache.
-            new_k, new_v = new_rows(new, new_strides, request, head)
-            key = tl.load(new_k + d, mask=d < DIM, other=0.0)
-            value = tl.load(new_v + d, mask=d < DIM, other=0.0)
+            key, value = load_new(new, new_strides, request, head, d, d, DIM)
             peak = tl.sum(queries.to(tl.float32) * key.to(tl.float32)[None, :], 1) * scale
             total += 1.0
             acc += value.to(tl.float32)[None, :]
@@ -121,7 +116,5 @@ def _attend(
         else:
             merge.store_part(space, part, acc, peak + tl.log2(total), row, d[None, :], ROWS)
             tl.debug_barrier()
-            step, own = tl.arange(0, 4)[:, None, None], tl.arange(0, ROWS)[None, :, None]
-            merge.arrive(
-                space, first_part, parts, out, request, column, step, own, d[None, None, :], DIM
-            )
+            own = tl.arange(0, ROWS)
+            merge.arrive(space, first_part, parts, out, request, column, own, d[None, :], DIM, 4)

@@ -7,35 +7,30 @@ does the arithmetic. A finisher appends new tokens and merges split requests.
 
 from typing import Any
 
-from torch import Tensor
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, mma_v2
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from . import group, merge, ring
-from .cache import Cache, locate, new_rows, offset
+from .cache import Cache, load_new, locate, offset
+from .group import BLOCK_M
 from .ring import COPY_LAYOUT
 from .tasks import read_task
 
-OPT = dict(block=128, ring=96, early=1, pdl=True, merge=16)
+_RING_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthens its queues
 
 
-def serves(cache: Cache, new: tuple[Tensor, Tensor] | None) -> bool:
-    return cache.block_dim >= 64 and all(map(ring.addressable, (cache.k, cache.v, *(new or ()))))
+def serves(cache: Cache) -> bool:
+    alike = cache.k.stride() == cache.v.stride()
+    return cache.block_dim >= 64 and alike and all(map(ring.addressable, (cache.k, cache.v)))
 
 
-def arguments(cache: Cache, rows: int) -> dict[str, Any]:
+def arguments(cache: Cache) -> dict[str, Any]:
     """What this kernel takes beyond the arguments of the portable one."""
-    block = min(OPT["block"], 16384 // cache.block_dim, 2048 // rows)  # registers set these limits
-    return {
-        "BLOCK_N": block,
-        "SLOTS": OPT["ring"] * 1024 // (block * cache.block_dim * 2),
-        "MERGE": min(OPT["merge"], 16384 // (rows * max(128, cache.block_dim))),
-        "EARLY": OPT["early"],
-        "num_warps": 4,
-        "launch_pdl": OPT["pdl"],
-    }
+    block = min(128, 16384 // cache.block_dim)  # a block of K is 64 registers a thread
+    slots = _RING_BYTES // (block * cache.block_dim * cache.k.element_size())
+    return {"BLOCK_N": block, "SLOTS": slots, "num_warps": 4, "launch_pdl": True}
 
 
 @gluon.jit
@@ -46,41 +41,33 @@ def _produce(
     k,
     v,
     table,
-    new,
-    k_strides,
-    v_strides,
-    new_strides,
+    strides,
     table_stride,
+    APPENDS: gl.constexpr,
     PAGE_SIZE: gl.constexpr,
     DIM: gl.constexpr,
 ):
     BLOCK_N: gl.constexpr = buffers[0].shape[1]
-    BLOCK_D: gl.constexpr = buffers[0].shape[2]
     lane = gl.arange(0, BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
-    d = gl.arange(0, BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
     request, start, stop, length, _, _, _, following = read_task(segments, gl.program_id(1))
     upcoming = read_task(segments, gl.maximum(following, 0))
     page, slot = locate(table, table_stride, request, start + lane, start + lane < stop, PAGE_SIZE)
+    rows = ring.row_starts(strides, page, slot, head)
     gdc_wait()  # the kernel before may still be running: so far only the plan has been read
     n = gl.to_tensor(0)
     while request >= 0:
+        cached = gl.minimum(stop, length - APPENDS)
         for first in range(start, stop, BLOCK_N):
-            position = (first + lane)[:, None]
-            keys = ring.row_pointers(k, k_strides, page, slot, head, BLOCK_D)
-            values = ring.row_pointers(v, v_strides, page, slot, head, BLOCK_D)
-            if new is not None:  # read at its source, so that nothing waits for the append
-                new_k, new_v = new_rows(new, new_strides, request, head)
-                keys = gl.where(position == length - 1, new_k + d, keys)
-                values = gl.where(position == length - 1, new_v + d, values)
-
             # Ask for the next block's pages first, or they would queue behind this block's rows.
             ends = first + BLOCK_N >= stop
             owner = gl.where(ends, upcoming[0], request)
             ahead = gl.where(ends, upcoming[1], first + BLOCK_N) + lane
-            live = ahead < gl.where(ends, upcoming[2], stop)
-            page, slot = locate(table, table_stride, owner, ahead, live, PAGE_SIZE)
-            ring.fill_rows(buffers, n, keys, position < stop, DIM)
-            ring.fill_rows(buffers, n + 1, values, position < stop, DIM)
+            wanted = ahead < gl.where(ends, upcoming[2], stop)
+            pages, slots = locate(table, table_stride, owner, ahead, wanted, PAGE_SIZE)
+            live = (lane < cached - first)[:, None]
+            ring.fill_rows(buffers, n, k, rows, live, DIM)
+            ring.fill_rows(buffers, n + 1, v, rows, live, DIM)
+            rows = ring.row_starts(strides, pages, slots, head)
             n += 2
         request = gl.where(following < 0, -1, upcoming[0])
         _, start, stop, length, _, _, _, following = upcoming
@@ -95,15 +82,15 @@ def _consume(
     segments,
     column,
     q,
+    new,
     out,
     space,
     q_strides,
+    new_strides,
     scale,
     ROWS: gl.constexpr,
     DIM: gl.constexpr,
-    EARLY: gl.constexpr,
 ):
-    BLOCK_M: gl.constexpr = 16 if ROWS < 16 else ROWS  # the least that a matrix product takes
     BLOCK_N: gl.constexpr = buffers[0].shape[1]
     BLOCK_D: gl.constexpr = buffers[0].shape[2]
     # The warps share out the keys in Q.K, and head_dim in P.V.
@@ -116,24 +103,36 @@ def _consume(
     q_row = gl.arange(0, BLOCK_M, gl.SliceLayout(1, COPY_LAYOUT))[:, None]
     q_d = gl.arange(0, BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
 
-    request, start, stop, _, parts, _, part, following = read_task(segments, gl.program_id(1))
+    request, start, stop, length, parts, _, part, following = read_task(segments, gl.program_id(1))
     gdc_wait()
-    if EARLY == 1:
-        gdc_launch_dependents()
-    fetched = group.load(q, q_strides, request, column, q_row, q_d, DIM)
+    gdc_launch_dependents()
+    # What a segment starts from is fetched while the segment before it runs.
+    next_q = group.load(q, q_strides, request, column, q_row, q_d, DIM)
+    if new is not None:
+        next_k, next_v = load_new(new, new_strides, request, column[0], q_d, d, DIM)
     n = gl.to_tensor(0)
     while request >= 0:
         upcoming = read_task(segments, gl.maximum(following, 0))
-        queries = gl.convert_layout(fetched, LEFT)
-        fetched = group.load(q, q_strides, upcoming[0], column, q_row, q_d, DIM)
+        queries = gl.convert_layout(next_q, LEFT)
         peak = gl.full([BLOCK_M], float("-inf"), gl.float32, gl.SliceLayout(1, PRODUCT))
         totals = gl.zeros([BLOCK_M, BLOCK_N], gl.float32, PRODUCT)  # summed across warps only once
         acc = gl.zeros([BLOCK_M, BLOCK_D], gl.float32, PRODUCT)
+        cached = stop
+        if new is not None:
+            if stop == length:  # the new token opens the softmax, so nothing reads its slot
+                score = gl.sum(next_q.to(gl.float32) * next_k.to(gl.float32), 1)
+                peak = gl.convert_layout(score * scale, peak.type.layout)
+                totals += 1 / BLOCK_N
+                acc += next_v.to(gl.float32)
+                cached = stop - 1
+            next_k, next_v = load_new(new, new_strides, upcoming[0], column[0], q_d, d, DIM)
+        next_q = group.load(q, q_strides, upcoming[0], column, q_row, q_d, DIM)
+
         for first in range(start, stop, BLOCK_N):
             keys = ring.take(buffers, n).permute((1, 0)).load(RIGHT)
             ring.release(buffers, n)
             scores = mma_v2(queries, keys, gl.zeros_like(totals))
-            scores = gl.where(key < stop - first, scores * scale, float("-inf"))
+            scores = gl.where(key < cached - first, scores * scale, float("-inf"))
             new_peak = gl.maximum(peak, gl.max(scores, 1))
             weights = gl.exp2(scores - new_peak[:, None])
             fade = gl.exp2(peak - new_peak)[:, None]
@@ -152,7 +151,7 @@ def _consume(
             merge.store_part(space, part, acc, peak + gl.log2(total), row, d, ROWS)
             ring.signal(_barrier_of(stored, start))
         request = gl.where(following < 0, -1, upcoming[0])
-        _, start, stop, _, parts, _, part, following = upcoming
+        _, start, stop, length, parts, _, part, following = upcoming
 
 
 @gluon.jit
@@ -180,30 +179,25 @@ def _finish(
     PAGE_SIZE: gl.constexpr,
     DIM: gl.constexpr,
     BLOCK_D: gl.constexpr,
-    MERGE: gl.constexpr,
 ):
-    # A thread holds all the parts of its elements, so merging needs no exchange between threads.
-    PARTS: gl.constexpr = gl.BlockedLayout(
-        [1, 1, min(4, BLOCK_D // 32)], [1, 1, 32], [1, 4, 1], order=[2, 1, 0]
-    )
-    step = gl.arange(0, MERGE, gl.SliceLayout(1, gl.SliceLayout(2, PARTS)))[:, None][:, :, None]
-    row = gl.arange(0, ROWS, gl.SliceLayout(0, gl.SliceLayout(2, PARTS)))[None, :][:, :, None]
-    d = gl.arange(0, BLOCK_D, gl.SliceLayout(0, gl.SliceLayout(1, PARTS)))[None, :][:, None, :]
+    LAYOUT: gl.constexpr = gl.BlockedLayout([1, min(4, BLOCK_D // 32)], [1, 32], [4, 1], [1, 0])
+    STEP: gl.constexpr = min(16, 16384 // (ROWS * max(128, BLOCK_D)))  # as registers allow
+    row = gl.arange(0, ROWS, gl.SliceLayout(1, LAYOUT))
+    d = gl.arange(0, BLOCK_D, gl.SliceLayout(0, LAYOUT))[None, :]
     head, rank = column[0], column[1]
     index = gl.program_id(1)
     while index >= 0:
         request, start, stop, length, parts, first_part, _, index = read_task(segments, index)
         gdc_wait()
         if new is not None and (stop == length) & (rank == 0):
-            new_k, new_v = new_rows(new, new_strides, request, head)
-            key, value = gl.load(new_k + d, mask=d < DIM), gl.load(new_v + d, mask=d < DIM)
+            key, value = load_new(new, new_strides, request, head, d, d, DIM)
             page, slot = locate(table, table_stride, request, length - 1, True, PAGE_SIZE)
             gl.store(k + offset(k_strides, page, slot, head) + d, key, mask=d < DIM)
             gl.store(v + offset(v_strides, page, slot, head) + d, value, mask=d < DIM)
-        if parts > 1 and MERGE > 1:
+        if parts > 1:
             gl.load(merge.counter(space, first_part), volatile=True)  # brings it into L2 in time
             mbarrier.wait(_barrier_of(stored, start), 0)
-            merge.arrive(space, first_part, parts, out, request, column, step, row, d, DIM)
+            merge.arrive(space, first_part, parts, out, request, column, row, d, DIM, STEP)
 
 
 @gluon.jit(do_not_specialize=["table_stride"])
@@ -229,73 +223,19 @@ def attend(
     BLOCK_N: gl.constexpr,
     BLOCK_D: gl.constexpr,
     SLOTS: gl.constexpr,
-    MERGE: gl.constexpr,
-    EARLY: gl.constexpr,
 ):
     column = group.column(GROUP, ROWS)
     stored = ring.barriers(2, arrivals=1)
     buffers = ring.allocate(q.dtype.element_ty, SLOTS, BLOCK_N, BLOCK_D, CONSUMERS=1)
     gl.warp_specialize(
         [
-            (
-                _consume,
-                (
-                    buffers,
-                    stored,
-                    segments,
-                    column,
-                    q,
-                    out,
-                    space,
-                    q_strides,
-                    scale,
-                    ROWS,
-                    DIM,
-                    EARLY,
-                ),
-            ),
-            (
-                _produce,
-                (
-                    buffers,
-                    segments,
-                    column[0],
-                    k,
-                    v,
-                    table,
-                    new,
-                    k_strides,
-                    v_strides,
-                    new_strides,
-                    table_stride,
-                    PAGE_SIZE,
-                    DIM,
-                ),
-            ),
-            (
-                _finish,
-                (
-                    stored,
-                    segments,
-                    column,
-                    out,
-                    space,
-                    k,
-                    v,
-                    table,
-                    new,
-                    k_strides,
-                    v_strides,
-                    new_strides,
-                    table_stride,
-                    ROWS,
-                    PAGE_SIZE,
-                    DIM,
-                    BLOCK_D,
-                    MERGE,
-                ),
-            ),
+            (_consume, (buffers, stored, segments, column, q, new, out, space, q_strides,
+                        new_strides, scale, ROWS, DIM)),
+            (_produce, (buffers, segments, column[0], k, v, table, k_strides, table_stride,
+                        0 if new is None else 1, PAGE_SIZE, DIM)),
+            (_finish, (stored, segments, column, out, space, k, v, table, new, k_strides,
+                       v_strides, new_strides, table_stride, ROWS, PAGE_SIZE, DIM, BLOCK_D)),
         ],
         worker_num_warps=[4, 4],
-        worker_num_regs=[104, 200],
-    )
+        worker_num_regs=[72, 192],
+    )  # fmt: skip

@@ -3,6 +3,9 @@
 import triton
 import triton.language as tl
 
+# The rows of a program's matrix products: the least that they take, and the most that it serves.
+BLOCK_M = tl.constexpr(16)
+
 
 @triton.jit
 def column(GROUP: tl.constexpr, ROWS: tl.constexpr):

@@ -1,7 +1,7 @@
 """Prefill: many query tokens a request, at the speed of the matrix units.
 
 A tile's rows are (token, head) pairs of one KV head's query group. So short requests fill a tile
-too, and the whole group shares each block of keys. This is the portable kernel.
+too, and the whole group shares each block of keys. The kernel here is the portable one.
 """
 
 import torch
@@ -15,9 +15,6 @@ from .launch import Chip, Launch
 from .softmax import absorb, dot, score_scale
 from .tasks import read_task
 
-USE_HOPPER = True
-L2_PART = 3
-
 
 def plan(
     q: Tensor,  # [B,tokens,Hq,D]
@@ -28,12 +25,12 @@ def plan(
 ) -> Launch:
     chip = launch.chip_of(q.device)
     group = q.shape[2] // cache.heads
-    if USE_HOPPER and chip.hopper and prefill_hopper.serves(q, cache):
+    if chip.hopper and prefill_hopper.serves(q, cache):
         kernel, own = prefill_hopper.attend, prefill_hopper.arguments(cache)
         tile_rows = block = prefill_hopper.TILE.value
         workers = chip.processors
     else:
-        kernel, own = _attend, _configure(chip, cache)
+        kernel, own = attend, _configure(chip, cache)
         tile_rows, block, workers = own["BLOCK_M"], own["BLOCK_N"], None
     tiles = schedule.prefill_tiles(
         spans,
@@ -43,7 +40,7 @@ def plan(
         group=group,
         tile_rows=tile_rows,
         block=block,
-        cached_keys=chip.l2_bytes // L2_PART // (2 * cache.dim * q.element_size()),
+        cached_keys=chip.l2_bytes // 3 // (2 * cache.dim * q.element_size()),  # a third of L2
         workers=workers,
     )
     return Launch(
@@ -73,7 +70,7 @@ def _configure(chip: Chip, cache: Cache) -> dict[str, int]:
 
 
 @triton.jit(do_not_specialize=["table_stride"])
-def _attend(
+def attend(
     q,
     k,
     v,

@@ -1,10 +1,10 @@
 """Prefill on Hopper, in Gluon: one program for each SM, of three warpgroups.
 
-A producer streams Q, K and V tiles through a ring in shared memory, in the order Q K V K V ... for
-one task after another. Two consumers own 64 rows each. In every step a consumer starts the next
-block's Q.K and the previous block's P.V, and takes the softmax while the matrix units work. The
-steps run on across tasks, so the units do not drain between them. Keys are taken last block first,
-which puts the causal mask in a task's first step.
+A producer streams tiles through a ring in shared memory, in the order Q K V K V ... for one task
+after another. Two consumers own 64 rows each. In every step a consumer starts this block's Q.K and
+the previous block's P.V, and takes the softmax while the matrix units work. The steps run on across
+tasks, so the units do not drain between them. Keys are taken last block first, which puts the
+causal mask in a task's first step.
 """
 
 from typing import Any
@@ -22,9 +22,8 @@ from .ring import COPY_LAYOUT
 from .tasks import read_task
 
 TILE = gl.constexpr(128)  # rows of a task, and keys of a block
-SLOTS = gl.constexpr(6)
-
-OPT = dict(tma=True, turns=True, early=False, regs=232, pdl=True, store=0)
+_SLOTS = gl.constexpr(6)
+_TURN_BARRIERS = gl.constexpr(14)  # the last two named barriers; Triton counts its own up from 0
 
 
 def serves(q: Tensor, cache: Cache) -> bool:
@@ -35,19 +34,12 @@ def serves(q: Tensor, cache: Cache) -> bool:
 
 def arguments(cache: Cache) -> dict[str, Any]:
     """What this kernel takes beyond the arguments of the portable one."""
-    maps = [None, None]
-    if cache.page_table is None and OPT["tma"]:
-        block = [1, TILE.value, 1, cache.block_dim]
+    k_map = v_map = None
+    if cache.page_table is None:  # dense blocks are boxes, which the copy engine can fetch
+        box = [1, TILE.value, 1, cache.block_dim]
         layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=4)
-        maps = [TensorDescriptor.from_tensor(x, block, layout) for x in (cache.k, cache.v)]
-    return {
-        "k_map": maps[0],
-        "v_map": maps[1],
-        "num_warps": 4,
-        "launch_pdl": OPT["pdl"],
-        "TURNS": OPT["turns"],
-        "REGS": OPT["regs"],
-    }
+        k_map, v_map = (TensorDescriptor.from_tensor(x, box, layout) for x in (cache.k, cache.v))
+    return {"k_map": k_map, "v_map": v_map, "num_warps": 4, "launch_pdl": True}
 
 
 @gluon.constexpr_function
@@ -72,26 +64,22 @@ def _produce(
     table,
     q_strides,
     k_strides,
-    v_strides,
     table_stride,
     GROUP: gl.constexpr,
     PAGE_SIZE: gl.constexpr,
     DIM: gl.constexpr,
 ):
-    BLOCK_D: gl.constexpr = buffers[0].shape[2]
     lane = gl.arange(0, TILE, gl.SliceLayout(1, COPY_LAYOUT))
     ring.fill_nothing(buffers, 0)  # tile 0 stays blank: see `_consume`
     n = gl.to_tensor(1)
     index = gl.program_id(0)
     while index >= 0:
         request, head, first_row, first_token, rows, _, key_count, index = read_task(tiles, index)
-        gdc_wait()
+        gdc_wait()  # the kernel before may still be running: so far only the plan has been read
         # Past the end, a tile repeats its last row. Those copies are masked or never stored.
         row = gl.minimum(first_row + lane, rows - 1).to(gl.uint32)
         token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-        ring.fill_rows(
-            buffers, n, ring.row_pointers(q, q_strides, request, token, q_head, BLOCK_D), True, DIM
-        )
+        ring.fill_rows(buffers, n, q, ring.row_starts(q_strides, request, token, q_head), True, DIM)
         n += 1
         for block in range((key_count - 1) // TILE, -1, -1):
             if k_map is not None:
@@ -100,20 +88,9 @@ def _produce(
             else:
                 position = gl.minimum(block * TILE + lane, key_count - 1).to(gl.uint32)
                 page, slot = locate(table, table_stride, request, position, True, PAGE_SIZE)
-                ring.fill_rows(
-                    buffers,
-                    n,
-                    ring.row_pointers(k, k_strides, page, slot, head, BLOCK_D),
-                    True,
-                    DIM,
-                )
-                ring.fill_rows(
-                    buffers,
-                    n + 1,
-                    ring.row_pointers(v, k_strides, page, slot, head, BLOCK_D),
-                    True,
-                    DIM,
-                )
+                starts = ring.row_starts(k_strides, page, slot, head)
+                ring.fill_rows(buffers, n, k, starts, True, DIM)
+                ring.fill_rows(buffers, n + 1, v, starts, True, DIM)
             n += 2
     gdc_launch_dependents()
     ring.drain()
@@ -123,19 +100,15 @@ def _produce(
 
 
 @gluon.jit
-def _await_turn(HALF: gl.constexpr, TURNS: gl.constexpr):
-    if TURNS:
-        gl.inline_asm_elementwise(
-            "bar.sync $1, 256; // $0", "=r,n", [14 + HALF], gl.int32, is_pure=False, pack=1
-        )
+def _await_turn(HALF: gl.constexpr):
+    barrier: gl.constexpr = _TURN_BARRIERS + HALF
+    gl.inline_asm_elementwise("bar.sync $1, 256; // $0", "=r,n", [barrier], gl.int32, False, 1)
 
 
 @gluon.jit
-def _pass_turn(HALF: gl.constexpr, TURNS: gl.constexpr):
-    if TURNS:
-        gl.inline_asm_elementwise(
-            "bar.arrive $1, 256; // $0", "=r,n", [15 - HALF], gl.int32, is_pure=False, pack=1
-        )
+def _pass_turn(HALF: gl.constexpr):
+    barrier: gl.constexpr = _TURN_BARRIERS + 1 - HALF
+    gl.inline_asm_elementwise("bar.arrive $1, 256; // $0", "=r,n", [barrier], gl.int32, False, 1)
 
 
 @gluon.jit
@@ -213,7 +186,8 @@ def _store(
     row = (first_row + HALF * 64 + gl.arange(0, 64, gl.SliceLayout(1, COPY_LAYOUT))).to(gl.uint32)
     d = gl.arange(0, acc.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
     token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-    target = ring.row_pointers(out, out_strides, request, token, q_head, acc.shape[1])
+    starts = ring.row_starts(out_strides, request, token, q_head)
+    target = ring.row_pointers(out, starts, d.shape[1])
     gl.store(target, result, mask=(wanted & (row < rows))[:, None] & (d < DIM))
 
 
@@ -227,13 +201,12 @@ def _consume(
     GROUP: gl.constexpr,
     DIM: gl.constexpr,
     HALF: gl.constexpr,
-    TURNS: gl.constexpr,
 ):
     BLOCK_D: gl.constexpr = buffers[0].shape[2]
     ROWS: gl.constexpr = gl.SliceLayout(1, _product_layout(TILE))
     dtype: gl.constexpr = out.dtype.element_ty
     if HALF == 1:
-        _pass_turn(HALF, TURNS)
+        _pass_turn(HALF)
     # A task's first step finishes the task before. The very first finishes a blank one, unstored.
     packed = _pack(gl.zeros([64, TILE], gl.float32, _product_layout(TILE)), dtype)
     acc = gl.zeros([64, BLOCK_D], gl.float32, _product_layout(BLOCK_D))
@@ -246,10 +219,10 @@ def _consume(
         ring.release(buffers, n + 1)
         finished, tile = read_task(tiles, previous), read_task(tiles, index)
         values = ring.take(buffers, n)
-        _await_turn(HALF, TURNS)
+        _await_turn(HALF)
         sums = _start_sums(packed, values, acc, begun)
         products = _start_scores(queries, ring.take(buffers, n + 2))
-        _pass_turn(HALF, TURNS)
+        _pass_turn(HALF)
         acc = hopper.warpgroup_mma_wait(1, deps=[sums])
         ring.release(buffers, n)
         _store(out, out_strides, finished, n > 0, acc, total, GROUP, DIM, HALF)
@@ -267,10 +240,10 @@ def _consume(
         for clear in gl.static_range(2):
             for block in range((edge if clear else last) - 1, -1 if clear else edge - 1, -1):
                 keys = ring.take(buffers, n + 1)
-                _await_turn(HALF, TURNS)
+                _await_turn(HALF)
                 products = _start_scores(queries, keys)
                 sums = _start_sums(packed, ring.take(buffers, n), acc, begun)
-                _pass_turn(HALF, TURNS)
+                _pass_turn(HALF)
                 scores = hopper.warpgroup_mma_wait(1, deps=[products])
                 ring.release(buffers, n + 1)
                 if not clear:
@@ -282,7 +255,7 @@ def _consume(
         previous, index = index, following
 
     if HALF == 0:
-        _await_turn(HALF, TURNS)  # takes up the other's last pass
+        _await_turn(HALF)  # takes up the other's last pass
     acc = _finish(_start_sums(packed, ring.take(buffers, n), acc, begun), buffers, n)
     _store(out, out_strides, read_task(tiles, previous), True, acc, total, GROUP, DIM, HALF)
 
@@ -299,7 +272,7 @@ def attend(
     tiles,
     q_strides,
     k_strides,
-    v_strides,
+    v_strides,  # unused: V has a tensor map, or K's strides
     out_strides,
     table_stride,
     scale,
@@ -307,35 +280,15 @@ def attend(
     PAGE_SIZE: gl.constexpr,
     DIM: gl.constexpr,
     BLOCK_D: gl.constexpr,
-    TURNS: gl.constexpr,
-    REGS: gl.constexpr,
 ):
-    buffers = ring.allocate(q.dtype.element_ty, SLOTS, TILE, BLOCK_D, CONSUMERS=2)
+    buffers = ring.allocate(q.dtype.element_ty, _SLOTS, TILE, BLOCK_D, CONSUMERS=2)
     gl.warp_specialize(
         [
-            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 0, TURNS)),
-            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 1, TURNS)),
-            (
-                _produce,
-                (
-                    buffers,
-                    tiles,
-                    q,
-                    k,
-                    v,
-                    k_map,
-                    v_map,
-                    table,
-                    q_strides,
-                    k_strides,
-                    v_strides,
-                    table_stride,
-                    GROUP,
-                    PAGE_SIZE,
-                    DIM,
-                ),
-            ),
+            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 0)),
+            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 1)),
+            (_produce, (buffers, tiles, q, k, v, k_map, v_map, table, q_strides, k_strides,
+                        table_stride, GROUP, PAGE_SIZE, DIM)),
         ],
         worker_num_warps=[4, 4],
-        worker_num_regs=[REGS, 504 - 2 * REGS],
-    )
+        worker_num_regs=[232, 40],
+    )  # fmt: skip

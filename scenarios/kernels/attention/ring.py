@@ -58,12 +58,16 @@ def allocate(
 
 
 @gluon.jit
-def row_pointers(base, strides, first, second, third, COLUMNS: gl.constexpr):
-    """Pointers [rows,COLUMNS] into a tensor that is `addressable`, at one 64-bit operation a row."""
-    units = first * _in_units(strides[0]) + third * _in_units(strides[2])
-    units = (units + second * _in_units(strides[1])).to(gl.uint32)
+def row_starts(strides, first, second, third):
+    """Where rows start in a tensor that is `addressable`. In units, that takes one register."""
+    fixed = first * _in_units(strides[0]) + third * _in_units(strides[2])
+    return (fixed + second * _in_units(strides[1])).to(gl.uint32)
+
+
+@gluon.jit
+def row_pointers(base, starts, COLUMNS: gl.constexpr):
     d = gl.arange(0, COLUMNS, gl.SliceLayout(0, COPY_LAYOUT))
-    return (base + d)[None, :] + units.to(gl.int64)[:, None] * _UNIT
+    return (base + d)[None, :] + starts.to(gl.int64)[:, None] * _UNIT
 
 
 @gluon.jit
@@ -72,10 +76,11 @@ def _in_units(stride):
 
 
 @gluon.jit
-def fill_rows(ring, n, source, live, DIM: gl.constexpr):
-    """Start copying from a tile of pointers. What is not `live`, or beyond DIM, becomes zero."""
+def fill_rows(ring, n, base, starts, live, DIM: gl.constexpr):
+    """Start copying rows from anywhere. What is not `live`, or beyond DIM, becomes zero."""
     slot, filled = _claim(ring, n)
     d = gl.arange(0, slot.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
+    source = row_pointers(base, starts, slot.shape[1])
     async_copy.async_copy_global_to_shared(slot, source, mask=(d < DIM) & live)
     async_copy.mbarrier_arrive(filled, increment_count=False)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 SEGMENT_COST = 32  # starting a segment takes as long as this many keys
 SHORTEST_SHARE = 256  # keys; shorter parts cost more to merge than they save
-SLACK = 1.35  # how far over an even share a worker may go to keep requests whole
+MERGE_COST = 192  # keys; a worker may go this far over an even share to keep requests whole
 TILE_COST = 0.5  # starting a tile takes as long as this many blocks
 
 
@@ -58,13 +58,12 @@ def decode_segments(lengths: tuple[int, ...], workers: int, block: int) -> Sched
     """
     costs = [-(-length // block) * block + SEGMENT_COST for length in lengths]
 
-    # Whole requests need no merge, which is worth some imbalance: while memory is the limit, the
-    # workers that are still busy speed up as the others finish.
+    # Whole requests need no merge, which is worth a little imbalance.
     order = sorted(range(len(lengths)), key=lambda request: -lengths[request])
     whole = [Segment(request, 0, lengths[request], lengths[request]) for request in order]
     lists, load = _deal(whole, [costs[request] for request in order], workers)
     share = max(-(-(sum(costs) - SEGMENT_COST) // workers), SHORTEST_SHARE, block)
-    if load <= SLACK * share + SEGMENT_COST:
+    if load <= share + MERGE_COST:
         return _link(lists)
 
     # Otherwise lay the requests end to end, and give each block to the share that it starts in.

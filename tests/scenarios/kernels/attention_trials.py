@@ -154,3 +154,13 @@ def far_rows(device):
         for out in outs:
             for request in zip(out, q[:, -out.shape[1] :], k, v, strict=True):
                 assert_attends(*request, causal=True)
+
+
+def shared_keys(device):
+    """All requests read one K, through a batch stride of 0, and each has its own V."""
+    torch.manual_seed(0)
+    q, v = (torch.randn(2, 9, heads, 64, device=device).half() for heads in (4, 2))
+    k = torch.randn_like(v[:1]).expand_as(v)
+    for out in attention.plan_prefill(q, k, v, True)(), attention.plan_decode(q[:, -1:], k, v)():
+        for request in zip(out, q[:, -out.shape[1] :], k, v, strict=True):
+            assert_attends(*request, causal=True)

@@ -69,12 +69,16 @@ def test_strided_views(run, layout):
     run(trials.dense, Heads(4, 2, 64), 2, 70, 70, layout=layout)
 
 
+def test_k_and_v_with_different_strides(run):
+    run(trials.shared_keys)
+
+
 def test_more_queries_than_keys_without_a_mask(run):
     run(trials.dense, Heads(2, 1, 64), 1, 150, 65, causal=False)
 
 
 def test_a_long_request_among_short_ones_is_split_and_merged(run):
-    run(trials.paged, Heads(4, 1, 64), 3, [2, 1500, 65, 300, 1])
+    run(trials.paged, Heads(4, 1, 64), 3, [2, 1900, 65, 300, 1])
 
 
 def test_a_mixed_batch(run):
