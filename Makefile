@@ -18,29 +18,24 @@ venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
 SWEEP = $(RUN_PYTHON) -m sweeper
 KEYS = $(if $(NPROC),nproc=$(NPROC)) $(if $(MODEL),model=$(MODEL)) $(ARGS)
 ATTENTION := scenario=decode,prefill,paged_decode,paged_prefill
-MODELS := llama3_8b,llama3_70b,qwen2_7b
 
-.PHONY: help sweep-attention reference bench test test-cluster test-soak lint
+.PHONY: help sweep-attention bench test test-cluster test-soak lint
 
 help:
 	@echo "make sweep-NAME      one scenario; takes NPROC, MODEL and ARGS"
 	@echo "make sweep-attention the four kernel scenarios, on four models"
-	@echo "make reference       the GPU run behind docs/performance.md"
 	@echo "make bench           the kernels' ratios and the runner's own cost"
 	@echo "make test | test-cluster | test-soak | lint"
 
-sweep-attention: MODEL ?= $(MODELS),llama3_8b_d64
+sweep-attention: MODEL ?= llama3_8b,llama3_70b,qwen2_7b,llama3_8b_d64
 sweep-attention: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) $(ATTENTION) $(KEYS)
 
 sweep-%: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) scenario=$* $(KEYS)
 
-reference: $(call venv_for,$(RUN_PYTHON))
-	$(RUN_PYTHON) -m benchmarks reference $(ARGS)
-
 bench: $(call venv_for,$(RUN_PYTHON))
-	$(RUN_PYTHON) -m benchmarks $(ARGS)
+	$(RUN_PYTHON) -m tests.benchmarks $(ARGS)
 
 test: $(call venv_for,$(DEV_PYTHON))
 	$(DEV_PYTHON) -m pytest -n 2 --dist loadfile $(ARGS)

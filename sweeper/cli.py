@@ -20,7 +20,7 @@ Keys take one value, or a,b to sweep. `list` shows each scenario's own parameter
   scenario, model      Hydra groups; ./conf/ adds your own; model.q_heads=48 alters one
   hf_config, tp, trace a config.json or hub name; one rank's heads; real request lengths
   backends, baseline   [sdpa,./mine.py:prepare] or all; what speedup is measured against
-  preset, only, shapes full or small; shapes with this label; [{batch:2,context:64}]
+  preset, only, shapes full or small; shapes with this label; 'shapes=[{batch:2,context:64}]'
   dtype, mode, l2      bf16, fp16 or fp32; graph or eager; cold or warm
   device, nproc        auto, cuda or cpu; ranks on each node (share_gpu=true: on one GPU)
   parallel, nnodes     worker groups at once; nodes, with rdzv_endpoint=HOST:PORT

@@ -16,3 +16,7 @@ flashinfer_preappended:
   imports: flashinfer
   package: flashinfer-python
   install: pip install flashinfer-python
+flashinfer_cuda_cores:
+  summary: flashinfer_preappended without tensor cores, which is quicker for some small head groups
+  prepare: flashinfer_preappended
+  options: {tensor_cores: false}

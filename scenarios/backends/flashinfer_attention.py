@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require_dtype, require_head_dim
+from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.paging import indptr
 from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
 
@@ -22,6 +22,7 @@ WORKSPACE_BYTES = 384 * 2**20  # fa2 prefill with many heads outgrows the recomm
 # Up to here `auto` means fa2, which packs a query group into one tile and splits the keys.
 # On Hopper FlashInfer would pick fa3, which does neither.
 SHORT_QUERIES = 16
+CUDA_CORE_GROUPS = (1, 2, 3, 4, 6, 8)
 
 Pages = tuple[Tensor, Tensor, Tensor]  # indptr (in pages), indices, last_page_len
 
@@ -122,6 +123,8 @@ def _plan_decode(
 ) -> tuple[Any, str]:
     import flashinfer
 
+    group = q.shape[-2] // k.shape[-2]
+    require(tensor_cores or group in CUDA_CORE_GROUPS, f"no CUDA-core kernel for groups of {group}")
     wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(
         _workspace(q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
     )

@@ -2,21 +2,17 @@
 
 import hashlib
 import os
-import signal
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
 
-from sweeper.commands.outcome import Outcome, conclude
+from sweeper.commands.outcome import Outcome, conclude, import_reports
 from sweeper.commands.screen import Screen
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch import folder as run_folder
 from sweeper.launch import nodes
 from sweeper.launch.execute import Execution
 from sweeper.launch.launcher import launch
+from sweeper.launch.signals import interruptible
 from sweeper.launch.torchrun import Seat
 from sweeper.plan.placement import Cluster
 from sweeper.plan.plan import Plan
@@ -37,7 +33,7 @@ def lead(
     links: list[nodes.Link] = []
     total = sum(len(race.points) for race in plan.races)
     again = run_folder.resume_command(folder)
-    with _interruptible() as shield:
+    with interruptible() as shield:
         try:
             try:
                 if listener:
@@ -56,6 +52,7 @@ def lead(
                         host=cluster.host,
                         progress=progress,
                         warn=screen.warn,
+                        meanwhile=import_reports,
                     )
                     launch(execution)
             finally:
@@ -74,7 +71,7 @@ def lead(
             raise RunError(f"{error}\nTo go on: {again}") from error
     outcome = Outcome.of(table, total, plan.strict)
     _finish(links, outcome.status, f"The leading node has the results: {folder / RESULTS}")
-    with _interruptible():
+    with interruptible():
         conclude(outcome, folder, screen)
     return outcome
 
@@ -82,7 +79,7 @@ def lead(
 def follow(
     cluster: Cluster, plan: Plan | None, out: Path | None, secrets: dict[str, str], screen: Screen
 ) -> Outcome:
-    with _interruptible():
+    with interruptible():
         link, seat = nodes.join(cluster, _fingerprint(plan), plan.jobs[0].timeout if plan else 600)
         folder = out or Path(seat["out"])
         run_folder.store_cluster(cluster, folder)
@@ -106,29 +103,3 @@ def _finish(links: list[nodes.Link], status: int, text: str) -> None:
     for link in links:
         link.lost.wait(1)  # it hangs up once it has read that
         link.close()
-
-
-@contextmanager
-def _interruptible() -> Iterator[Callable[[], None]]:
-    """SIGTERM and SIGHUP act as Ctrl-C. After one, or a call of the function given, none does."""
-    armed = True
-
-    def shield() -> None:
-        nonlocal armed
-        armed = False
-
-    def interrupt(_number: int, _frame: FrameType | None) -> None:
-        if armed:
-            shield()
-            raise KeyboardInterrupt
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        numbers.append(signal.SIGHUP)
-    on_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, interrupt) for number in numbers if on_main}
-    try:
-        yield shield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -32,6 +34,13 @@ class Outcome:
     def rows(self) -> pandas.DataFrame:
         frame: pandas.DataFrame = self.table.to_pandas()
         return frame
+
+
+def import_reports() -> None:
+    """Takes seconds, which are better spent while the workers start than after the last row."""
+    with suppress(Exception):  # `conclude` will tell
+        for name in ("sweeper.report.terminal", "sweeper.report.html", "matplotlib.figure"):
+            importlib.import_module(name)
 
 
 def conclude(outcome: Outcome, folder: Path, screen: Screen) -> None:

@@ -23,6 +23,8 @@ class Screen:
 
     def __init__(self) -> None:
         self.console = Console(highlight=False, markup=False, emoji=False)
+        if not self.console.is_terminal:
+            self.console.width = 100
 
     def say(self, *lines: str) -> None:
         with suppress(OSError):

@@ -26,7 +26,7 @@ def main(scratch: str, store_fd: str, *words: str) -> None:
     arguments = run.parse_args(words)  # type: ignore[no-untyped-call]
     if int(store_fd) >= 0:  # torchrun's own store joins this one, in place of binding again
         _store = TCPStore(
-            "127.0.0.1",
+            arguments.master_addr,
             arguments.master_port,
             is_master=True,
             multi_tenant=True,

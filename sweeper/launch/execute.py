@@ -16,7 +16,7 @@ from sweeper.launch.torchrun import Seat
 from sweeper.plan import placement
 from sweeper.plan.plan import Plan, Race
 from sweeper.results.schema import FAILED
-from sweeper.results.store import read_run
+from sweeper.results.store import holds_rows, read_run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +29,11 @@ class Execution:
     host: str = "127.0.0.1"  # where they reach this one
     progress: Callable[[int, int], None] = lambda done, failed: None
     warn: Callable[[str], None] = print
+    meanwhile: Callable[[], object] = lambda: None  # work to do while workers start
 
     def standing_rows(self) -> list[dict[str, object]]:
+        if not holds_rows(self.folder):
+            return []
         table = read_run(self.folder)
         names = ["point_id", "status", "scenario", "backend", "device_name"]
         names += [name for name in table.column_names if name.endswith("_version")]
@@ -57,7 +60,7 @@ class Execution:
         stopping = threading.Event()
 
         def work(index: int) -> None:
-            lane = Lane(ledger, self._seat(index), stopping, self.links, self.host)
+            lane = Lane(ledger, self._seat(index), stopping, self.meanwhile, self.links, self.host)
             try:
                 with suppress(Stopped):
                     while not stopping.is_set() and (race := _take(waiting)):

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from sweeper.channel import Message
@@ -36,11 +36,12 @@ class Lane:
         ledger: Ledger,
         seat: Seat,
         stopping: threading.Event,
+        meanwhile: Callable[[], object],
         links: Sequence[nodes.Link] = (),
         host: str = "127.0.0.1",
     ) -> None:
         self._ledger, self._seat, self._stopping = ledger, seat, stopping
-        self._links, self._host = links, host
+        self._meanwhile, self._links, self._host = meanwhile, links, host
         self._nodes: list[Torchrun | nodes.RemoteTorchrun] = []
         self._key: str | None = None
         self._events: queue.Queue[Message] = queue.Queue()
@@ -85,6 +86,7 @@ class Lane:
             )
             self._nodes.append(Torchrun(spec, self._seat, emit, store))
         self._nodes += [nodes.RemoteTorchrun(link, spec, emit) for link in self._links]
+        self._meanwhile()
 
         deadline = time.monotonic() + _START_UP
         for _ in range(job.world_size):

@@ -105,7 +105,7 @@ def listen(host: str, port: int, family: socket.AddressFamily) -> socket.socket:
     try:
         socket.inet_pton(family, host)
     except OSError:
-        host = "127.0.0.1" if host == "localhost" and family == socket.AF_INET else ""
+        host = host if host == "localhost" else ""
     return socket.create_server((host, port), family=family)
 
 

@@ -20,12 +20,14 @@ from omegaconf import DictConfig
 
 from sweeper.errors import RunError
 from sweeper.launch.execute import Execution
+from sweeper.launch.signals import interruptible
 from sweeper.plan import placement
 from sweeper.plan.plan import Plan
 from sweeper.results.schema import FAILED
 from sweeper.results.store import read_run
 
-_POLL = 5  # seconds
+_POLL = 10  # seconds
+_MISSED = 90
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class JobTask:
 
     def __call__(self, config: DictConfig) -> None:
         placement.check_gpus(self.execution.plan)
-        self.execution.run({config.job})
+        with interruptible():  # Slurm's SIGTERM ends the ranks too, and that is no backend's fault
+            self.execution.run({config.job})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _load_task, (self.execution.folder.resolve(), self.execution.retry_failed)
@@ -60,16 +63,24 @@ def supervise(launch: Callable[[], Sequence[JobReturn]], execution: Execution) -
     older = _slurm_jobs(execution)
     threading.Thread(target=wait, daemon=True).start()
     try:
+        last_seen = time.monotonic()
         while (result := _get(outcome)) is None:
+            jobs = _slurm_jobs(execution) - older
+            if not jobs or _are_queued(jobs):
+                last_seen = time.monotonic()
+            elif (
+                time.monotonic() > last_seen + _MISSED
+            ):  # with no accounting, it would wait for ever
+                raise RunError(f"Slurm's jobs ended with no result: see {execution.folder}/hydra")
             statuses = read_run(execution.folder)["status"].to_pylist()
             execution.progress(len(statuses), sum(status in FAILED for status in statuses))
         if isinstance(result, Exception):  # the launcher gives up at the first job that is lost
-            while (jobs := _slurm_jobs(execution) - older) and _slurm("squeue", "-hj", jobs):
+            while (jobs := _slurm_jobs(execution) - older) and _are_queued(jobs):
                 time.sleep(_POLL)
             raise RunError(f"a job failed: {result}")
     except KeyboardInterrupt:
         if jobs := _slurm_jobs(execution) - older:
-            _slurm("scancel", "--quiet", jobs)
+            subprocess.run(["scancel", "--quiet", *jobs], check=False)
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 if "submitit" in " ".join(child.cmdline()):
@@ -94,6 +105,8 @@ def _slurm_jobs(execution: Execution) -> set[str]:
     return {name for name in names if name.isdigit()}
 
 
-def _slurm(command: str, option: str, jobs: set[str]) -> str:
-    words = [command, option, ",".join(jobs)]
-    return subprocess.run(words, capture_output=True, text=True, check=False).stdout.strip()
+def _are_queued(jobs: set[str]) -> bool:
+    """Whether any is waiting or running. A controller that does not answer counts as yes."""
+    words = ["squeue", "--noheader", "--me", "--format=%F"]
+    answer = subprocess.run(words, capture_output=True, text=True, check=False)
+    return answer.returncode != 0 or bool(jobs & set(answer.stdout.split()))

@@ -180,6 +180,7 @@ class Torchrun:
     def _environment(self) -> dict[str, str]:
         spec = self._spec
         env = {"OMP_NUM_THREADS": str(max(host.cores() // (spec.nproc * self._seat.groups), 1))}
+        env["GOMP_SPINCOUNT"] = "10000"  # by default, idle threads starve a busy machine
         env |= os.environ
         if spec.nnodes == 1:
             env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}

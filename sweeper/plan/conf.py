@@ -45,7 +45,7 @@ class Conf:
         search_path.append("hydra", "pkg://hydra.conf")
         search_path.append("schema", "structured://")
         self.loader = ConfigLoaderImpl(search_path)
-        self._composed: dict[tuple[str, ...], tuple[dict[str, Any], str]] = {}
+        self._composed: dict[str, tuple[dict[str, Any], str]] = {}
 
     def files(self, group: str) -> dict[str, Path]:
         """The YAML files of `scenario`, `model` or `backend`, by name."""
@@ -76,7 +76,7 @@ class Conf:
     def own_key(self, scenario: str, key: str) -> Any:
         """One key of a scenario. Hydra is asked only if the file itself does not set it."""
         own = read_yaml(self.files("scenario")[scenario])
-        return own[key] if key in own else self.load(scenario, None)[0][key]
+        return own[key] if key in own else self.load(scenario)[0][key]
 
     def launcher(self, scenario: str, overrides: Sequence[str]) -> dict[str, Any]:
         """The launcher's config, as a scenario's YAML and the `hydra` overrides choose it."""
@@ -87,15 +87,14 @@ class Conf:
         config = self.compose([f"scenario='{scenario}'", *overrides])
         return cast(dict[str, Any], OmegaConf.to_container(config.hydra.launcher))
 
-    def load(self, scenario: str, model: str | None) -> tuple[dict[str, Any], str]:
-        """A scenario's config as plain data, and the name of its model."""
-        overrides = (f"scenario='{scenario}'", *([f"model='{model}'"] if model else []))
-        if overrides not in self._composed:  # composing is slow, and many jobs share the result
-            config = self.compose(overrides)
+    def load(self, scenario: str) -> tuple[dict[str, Any], str]:
+        """A scenario's config as plain data, and the name of its default model."""
+        if scenario not in self._composed:  # composing is slow, and many jobs share the result
+            config = self.compose([f"scenario='{scenario}'"])
             data = cast(dict[str, Any], OmegaConf.to_container(config))
             model_name = data.pop("hydra")["runtime"]["choices"]["model"]
-            self._composed[overrides] = (data, model_name)
-        data, model_name = self._composed[overrides]
+            self._composed[scenario] = (data, model_name)
+        data, model_name = self._composed[scenario]
         return copy.deepcopy(data), model_name
 
 
@@ -113,7 +112,8 @@ class StrictSource(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        data = read_yaml(path)
+        # Hydra only chooses the model. Its file is read later, so that many cost one composition.
+        data = {} if config_path.startswith("model/") else read_yaml(path)
         is_scenario = config_path.startswith("scenario/")
         if is_scenario and isinstance(data.get("model"), str | list):  # names, not a geometry
             data["models"] = values.listed(data.pop("model"))
@@ -127,8 +127,6 @@ class StrictSource(FileConfigSource):
 
 def interpolate(config: dict[str, Any], given: Mapping[str, Any], where: str) -> dict[str, Any]:
     """Resolve each `${key}` of a YAML file. It sees the values `given` on the command line."""
-    if "${" not in repr(config):
-        return config
     try:
         lookup = OmegaConf.create(config)
         for key, value in given.items():

@@ -79,17 +79,11 @@ def read_env(setup: Setup) -> dict[str, str]:
 
 
 def _model(setup: Setup, conf: Conf) -> model.Model:
-    base = model.read_model(conf.files("model")[setup.model_name])
-    keys = values.mapping(setup.config["model"], setup.where("model"), (*model.GEOMETRY, "name"))
-    geometry = model.read_geometry(keys, "model.")
-    if setup.config["hf_config"] is None:
-        return model.alter(base, geometry)
-    given = {
-        key: value
-        for key, value in geometry.items()
-        if f"model.{key}" in setup.given or value != base.geometry.get(key)
-    }
-    return model.from_hf_config(values.text(setup.config["hf_config"], "hf_config"), given)
+    keys = values.mapping(setup.config["model"], setup.where("model"), model.GEOMETRY)
+    given = model.read_geometry(keys, "model.")
+    if (source := setup.config["hf_config"]) is not None:
+        return model.from_hf_config(values.text(source, "hf_config"), given)
+    return model.alter(model.read_model(conf.files("model")[setup.model_name]), given)
 
 
 def _timing(setup: Setup) -> Timing:

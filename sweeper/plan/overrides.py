@@ -31,6 +31,7 @@ class Overrides:
 
 def parse(words: Sequence[str]) -> Overrides:
     result = Overrides()
+    texts: dict[str, str] = {}
     rest = iter(words)
     for word in rest:
         option, equals, text = word.partition("=")
@@ -54,9 +55,12 @@ def parse(words: Sequence[str]) -> Overrides:
         else:
             head, dot, tail = key.partition(".")
             key = f"env.{tail}" if head.lower() == "env" and dot else key.lower()
-            axis = _axis(key, text)
-            if result.axes.setdefault(key, axis) != axis:
-                raise ConfigError(f"{key} is given twice: give it once, or sweep it as {key}=a,b")
+            if texts.setdefault(key, text) != text:
+                advice = f"give it once, or sweep it as {key}=a,b"
+                if ":" in text:
+                    advice = f"a shell splits {{a:1,b:2}}, so quote the word: '{key}=[{{...}}]'"
+                raise ConfigError(f"{key} is given twice: {advice}")
+    result.axes = {key: _axis(key, text) for key, text in texts.items()}
     return result
 
 

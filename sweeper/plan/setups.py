@@ -18,7 +18,7 @@ from sweeper.contract import Param, Scenario
 from sweeper.errors import ConfigError
 from sweeper.plan import limits, values
 from sweeper.plan.conf import BUILT_IN, PRIMARY, Conf, interpolate
-from sweeper.plan.model import GEOMETRY
+from sweeper.plan.model import GEOMETRY, read_model
 from sweeper.plan.overrides import Overrides
 from sweeper.plan.yaml_file import read_yaml
 from sweeper.results.schema import COLUMNS
@@ -140,7 +140,7 @@ def _combine(
     name: str, scenario: Scenario[Any], axes: dict[str, list[Any]], conf: Conf, most: int
 ) -> Iterator[Setup]:
     file = conf.files("scenario")[name]
-    own, _ = conf.load(name, None)
+    own, _ = conf.load(name)
     values.mapping(own, str(file), _YAML_KEYS | {param.lower() for param in scenario.params})
     in_yaml = frozenset(key for key, value in own.items() if value != _DEFAULTS.get(key))
     params = {param: axes[param.lower()] for param in scenario.params if param.lower() in axes}
@@ -159,10 +159,17 @@ def _combine(
 
     for combination in itertools.product(*swept.values()):
         given = dict(zip(swept, combination, strict=True))
-        config, model_name = conf.load(name, given.get("model"))
+        config, default_model = conf.load(name)
+        model_name = given.get("model", default_model)
         settings = {key: value for key, value in given.items() if key != "model"}
         single = {key.lower(): axis[0] for key, axis in params.items() if len(axis) == 1}
-        config = interpolate(config, settings | single, str(file))
+        if "${" in repr(config):
+            geometry = read_model(conf.files("model")[model_name]).geometry
+            known = {
+                f"model.{key}": geometry[key] for key in geometry if key not in config["model"]
+            }
+            resolved = interpolate(config, known | settings | single, str(file))
+            config = resolved | {"model": {key: resolved["model"][key] for key in config["model"]}}
         for key, value in settings.items():
             head, _, tail = key.partition(".")
             if tail:

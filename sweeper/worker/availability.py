@@ -12,7 +12,7 @@ _GPUS = {"gpu": "a GPU", "nvidia": "an NVIDIA GPU", "amd": "an AMD GPU"}
 def why_unavailable(backend: Backend, on_gpu: bool) -> str | None:
     here = {"gpu", "amd" if torch.version.hip else "nvidia"} if on_gpu else set()
     if backend.device and backend.device not in here:
-        install = f", and: {backend.install}" if backend.install else ""
+        install = f" (and then: {backend.install})" if backend.install else ""
         return f"needs {_GPUS[backend.device]}{install}"
     if backend.imports:
         try:

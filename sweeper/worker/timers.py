@@ -17,8 +17,8 @@ from sweeper.worker.ranks import Ranks
 # In seconds. A sample is long enough to dwarf the clock's own cost, and no longer: many short
 # samples pin the median down sooner than a few long ones.
 _WARM_UP = {"cpu": 0.003, "cuda": 0.010}
-_SAMPLE = {"cpu": 0.0002, "cuda": 0.0015}
-_GRAPH = 0.002  # the calls of one graph, as they take when launched eagerly
+_SAMPLE = {"cpu": 0.0002, "cuda": 0.001}
+_GRAPH = 0.0015  # the calls of one graph, as they take when launched eagerly
 _LEAD_IN = 0.005  # a round shorter than this is played once, unclocked, before each sample
 _GRAPH_CALLS = 64
 _FIXED_GRAPH_CALLS = 1024
@@ -170,4 +170,5 @@ def _warm_up(timer: Timer) -> float:
         spent += max(passed)
         if spent >= _WARM_UP[timer.ranks.device.type]:
             return max(clocked) / rounds
-        rounds *= 2
+        left = (_WARM_UP[timer.ranks.device.type] - spent) / max(passed) * rounds
+        rounds = min(4 * rounds, math.ceil(left))

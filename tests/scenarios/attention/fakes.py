@@ -91,7 +91,7 @@ def flashinfer():
             self.tensor_cores = use_tensor_cores
 
         def plan(self, indptr, indices, last, hq, hkv, dim, page_size, **types):
-            assert self.tensor_cores or hq // hkv in (1, 2, 3, 4, 8)
+            assert self.tensor_cores or hq // hkv in (1, 2, 3, 4, 6, 8)
             assert set(types) <= {"q_data_type", "kv_data_type"}
             self.planned((hq, hkv, dim), types.get("q_data_type", torch.float16), "fa2")
             self.paged(indptr, indices, last, page_size)

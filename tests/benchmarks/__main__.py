@@ -1,0 +1,31 @@
+"""`make bench`: measures the figures of docs/performance.md. Nothing here passes or fails."""
+
+import argparse
+import time
+from pathlib import Path
+
+from sweeper.plan.placement import gpu_count
+from tests.benchmarks import kernels, runner, timers
+
+GPU = {
+    "kernels": kernels.ratios,
+    "timers": timers.side_by_side,
+    "sweep": runner.attention_sweep,
+    "gate": runner.regression_gate,
+}
+CPU = {"startup": runner.start_up, "points": runner.points, "headline": runner.headline}
+
+parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(GPU | CPU)}; by default all that run")
+parser.add_argument(
+    "--out", type=Path, default=Path("outputs", time.strftime("bench-%Y%m%d-%H%M%S"))
+)
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(GPU | CPU):
+    parser.error(f"unknown part {unknown.pop()}")
+for name in arguments.parts or GPU | CPU:
+    print(f"\n## {name}\n", flush=True)
+    if name in GPU and not gpu_count():
+        print("Not measured: it needs a GPU.")
+    else:
+        (GPU | CPU)[name](arguments.out / name)

@@ -1,0 +1,62 @@
+"""sweeper's clock beside others, on the same kernels."""
+
+import statistics
+from functools import partial
+
+import torch
+
+import sweeper
+from sweeper import targets
+from sweeper.plan.plan import Plan
+from sweeper.worker import inputs
+from sweeper.worker.timers import capture
+from tests.benchmarks.sweeps import ATTENTION, seconds
+
+
+def side_by_side(out):
+    from triton.testing import do_bench
+
+    seconds(ATTENTION, "model=llama3_70b", "backends=[sdpa,triton]", f"out={out}")
+    medians, plan = sweeper.load(out).set_index("point_id").median_us, Plan.load(out)
+    print("| scenario | shape | backend | sweeper | 2 GiB of copies | one bare replay | do_bench |")
+    print("|---" * 7 + "|")
+    for race in plan.races:
+        job = plan.jobs[race.job]
+        scenario = targets.load(job.module)
+        site = sweeper.Site(
+            shape=race.shape(job), device=torch.device("cuda"), dtype=torch.bfloat16
+        )
+        problem = scenario.allocate(site)
+        scenario.fill(problem, site)
+        copies = [inputs.duplicate(problem) for _ in range(max(2**31 // race.work.bytes, 4))]
+        for point, place in race.points.items():
+            backend = job.backends[place]
+            prepare = partial(targets.load(backend.target), **backend.options)
+            runs = [sweeper.Run(prepare(copy)) for copy in copies]
+            for run in runs:
+                run()
+            times = [
+                medians[point],
+                replay_us(runs, lead_in=True),
+                replay_us(runs[: max(2**28 // race.work.bytes, 4)], lead_in=False),
+                do_bench(runs[0], warmup=5, rep=20, return_mode="median") * 1e3,
+            ]
+            shape = " x ".join(map(str, race.given.values()))
+            cells = " | ".join(f"{time:.1f}" for time in times)
+            print(f"| {job.scenario} | {shape} | {backend.name} | {cells} |")
+
+
+def replay_us(runs, lead_in):
+    """One graph of all `runs` between two events. With no lead-in, its launch is counted too."""
+    replay, samples = capture(runs, len(runs)), []
+    for _ in range(9):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        if lead_in:
+            runs[-1]()
+            torch.cuda._sleep(200_000)
+        start.record()
+        replay()
+        end.record()
+        torch.cuda.synchronize()
+        samples.append(start.elapsed_time(end) * 1e3 / len(runs))
+    return statistics.median(samples)

@@ -1,0 +1,58 @@
+"""The package, installed as users install it, runs the main job outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from tests.conftest import ROOT
+from tests.entries import QUICK
+
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A repository of the working tree, so that what is tested need not be committed."""
+    folder = tmp_path / "source"
+    for name in ("sweeper", "scenarios", "conf", "tests"):
+        skip = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=skip)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for words in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "All"]):
+        run("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_installed_package_runs_the_main_job(source, tmp_path, way):
+    site, work = tmp_path / "site-packages", tmp_path / "work"
+    requirement = f"git+file://{source}"
+    if way == "wheel":
+        run(*PIP, "wheel", *ALONE, "--wheel-dir", tmp_path, source)
+        (requirement,) = tmp_path.glob("*.whl")
+    run(*PIP, "install", *ALONE, "--target", site, requirement)
+    shutil.rmtree(source)
+    installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert installed == {"sweeper", "bin"}
+
+    work.mkdir()
+    program = [sys.executable, *(["-m", "sweeper"] if way == "wheel" else [site / "bin/sweeper"])]
+    words = ["+scenario=paged_decode", "model=llama3_70b", "-m", "preset=small", "device=cpu"]
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    run(*program, *words, *QUICK, cwd=work, env=os.environ | {"PYTHONPATH": path})
+    (folder,) = work.glob("outputs/*")
+    rows = pd.read_parquet(folder / "results.parquet")
+    assert set(rows.status[rows.backend == "sdpa"]) == {"ok"}
+    assert (folder / "report.html").exists()
