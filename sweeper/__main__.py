@@ -1,5 +1,5 @@
 import sys
 
-from sweeper.cli import main
+from sweeper.cli import program
 
-sys.exit(main())
+sys.exit(program())

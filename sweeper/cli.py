@@ -1,5 +1,6 @@
 """The command line: picks the command, and turns sweeper's errors into a message and a status."""
 
+import gc
 import importlib
 import os
 import sys
@@ -32,6 +33,16 @@ Exit status: 0 measured, and no row failed; 1 a row failed, or nothing was measu
 2 a bad config or file; 130 interrupted.
 """
 _COMMANDS = {"list": "listing", "resume": "resume", "report": "report", "compare": "compare"}
+
+
+def program() -> int:
+    """`main`, in a process of its own."""
+    # Importing torch makes a million objects, and the collector would go through them again and
+    # again: on the way, and once more at the exit.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

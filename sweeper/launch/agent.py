@@ -5,6 +5,7 @@ workers along. Its store listens on a socket that the launcher bound, which on o
 loopback only. And it leaves each rank's exit status in SCRATCH, which torchrun does not tell.
 """
 
+import gc
 import os
 import shutil
 import signal
@@ -18,10 +19,14 @@ from pathlib import Path
 def main(scratch: str, store_fd: str, *words: str) -> None:
     threading.Thread(target=_die_with_launcher, args=[scratch], daemon=True).start()
 
+    gc.disable()  # the imports make no garbage, and are a fifth quicker for it
     import torch
     from torch.distributed import TCPStore, run
 
     import sweeper.worker.main  # noqa: F401  (the ranks are forked, so they import nothing twice)
+
+    gc.freeze()  # so that the ranks' full collections are quick too
+    gc.enable()
 
     arguments = run.parse_args(words)  # type: ignore[no-untyped-call]
     if int(store_fd) >= 0:  # torchrun's own store joins this one, in place of binding again

@@ -11,8 +11,10 @@ from sweeper.plan.conf import Conf
 from sweeper.plan.overrides import literal
 from sweeper.plan.placement import Cluster
 from sweeper.plan.plan import Job, Timing
-from sweeper.plan.setups import Setup
-from sweeper.plan.shapes import for_device
+from sweeper.plan.setups import DEFAULTS, Setup
+from sweeper.plan.shapes import for_device, preset_of
+
+_FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
 
 # What a command for one row spells out for itself, or must not inherit.
 _NOT_IN_RERUN = {"model", "device", "backends", "baseline", "dtype", "mode", "l2", "label"} | {
@@ -56,7 +58,7 @@ def read_job(
         nnodes=cluster.nnodes,
         share_gpu=values.flag(config["share_gpu"], where("share_gpu")) and device != "cpu",
         env={name: value for name, value in read_env(setup).items() if not is_secret(name)},
-        timing=_timing(setup),
+        timing=_timing(setup, device),
         timeout=values.positive(config["timeout"], where("timeout"), maximum=limits.TIMEOUT),
         seed=values.count(config["seed"], where("seed"), minimum=0),
         profile=values.flag(config["profile"], where("profile")),
@@ -86,8 +88,10 @@ def _model(setup: Setup, conf: Conf) -> model.Model:
     return model.alter(model.read_model(conf.files("model")[setup.model_name]), given)
 
 
-def _timing(setup: Setup) -> Timing:
-    keys = values.mapping(setup.config["timing"], setup.where("timing"), Timing.__annotations__)
+def _timing(setup: Setup, device: str) -> Timing:
+    keys = values.mapping(setup.config["timing"], setup.where("timing"), DEFAULTS["timing"])
+    own_rule = "timing" in setup.in_yaml or {"timing.precision", "timing.max_time"} & {*setup.given}
+    first_try = preset_of(setup, device) == "small" and not own_rule
 
     def where(key: str) -> str:
         return setup.where(f"timing.{key}")
@@ -101,6 +105,7 @@ def _timing(setup: Setup) -> Timing:
         precision=values.positive(keys["precision"], where("precision"), maximum=1),
         min_samples=values.count(keys["min_samples"], where("min_samples"), 1, limits.SAMPLES),
         max_time=values.positive(keys["max_time"], where("max_time")),
+        enough_time=_FIRST_TRY if first_try else None,
         **fixed,
     )
 

@@ -40,6 +40,7 @@ class Timing:
     warmup: int | None = None
     iterations: int | None = None
     samples: int | None = None
+    enough_time: float | None = None  # after which `min_samples` do, however imprecise
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,13 +23,13 @@ from sweeper.plan.overrides import Overrides
 from sweeper.plan.yaml_file import read_yaml
 from sweeper.results.schema import COLUMNS
 
-_DEFAULTS = read_yaml(BUILT_IN / f"{PRIMARY}.yaml")
+DEFAULTS = read_yaml(BUILT_IN / f"{PRIMARY}.yaml")
 _YAML_ONLY = {"summary", "module", "models", "presets", "on_gpu", "on_cpu"}
-_YAML_KEYS = (set(_DEFAULTS) - {"defaults", "hydra"}) | {"model"}
+_YAML_KEYS = (set(DEFAULTS) - {"defaults", "hydra"}) | {"model"}
 _KEYS = (
     (_YAML_KEYS - _YAML_ONLY - {"timing", "env"})
     | {"scenario"}
-    | {f"timing.{key}" for key in _DEFAULTS["timing"]}
+    | {f"timing.{key}" for key in DEFAULTS["timing"]}
     | {f"model.{key}" for key in GEOMETRY}
 )
 # The others are no part of a point's identity, so sweeping them would give equal points.
@@ -142,7 +142,7 @@ def _combine(
     file = conf.files("scenario")[name]
     own, _ = conf.load(name)
     values.mapping(own, str(file), _YAML_KEYS | {param.lower() for param in scenario.params})
-    in_yaml = frozenset(key for key, value in own.items() if value != _DEFAULTS.get(key))
+    in_yaml = frozenset(key for key, value in own.items() if value != DEFAULTS.get(key))
     params = {param: axes[param.lower()] for param in scenario.params if param.lower() in axes}
 
     swept = {key: axis for key, axis in axes.items() if _is_setting(key)}

@@ -27,6 +27,18 @@ def for_device(setup: Setup, key: str, device: str) -> Any:
     return fallbacks.get(key) if setup.config[key] is None else setup.config[key]
 
 
+def preset_of(setup: Setup, device: str) -> str | None:
+    """The preset that runs, or None where `shapes` takes its place."""
+    config, given = setup.config, setup.given
+    if config["shapes"] is not None and ("shapes" in given or "preset" not in given):
+        return None
+    presets = values.mapping(config["presets"], f"{setup.file}: presets")
+    if not presets:
+        missing = "`presets`" if config["shapes"] else "`shapes` and no `presets`"
+        raise ConfigError(f"{setup.file} lists no {missing}")
+    return values.choice(for_device(setup, "preset", device) or "full", "preset", presets)
+
+
 @dataclass
 class Shapes:
     """Reads the shapes of one setup. `note` is told of each reading that a user should see."""
@@ -70,20 +82,15 @@ class Shapes:
             yield self._expand(dict(zip(names, combination, strict=True)))
 
     def _listed(self) -> list[tuple[Any, str]]:
-        config, given = self.setup.config, self.setup.given
+        config, preset = self.setup.config, preset_of(self.setup, self.device)
         if self.has_vectors:
             return [({}, "")]
-        if config["shapes"] is not None and ("shapes" in given or "preset" not in given):
+        if preset is None:
             shapes, where = config["shapes"], self.setup.where("shapes")
         else:
-            presets = values.mapping(config["presets"], f"{self.setup.file}: presets")
-            if not presets:
-                raise ConfigError(f"{self.setup.file} lists no `shapes` and no `presets`")
-            preset = for_device(self.setup, "preset", self.device) or "full"
-            preset = values.choice(preset, "preset", presets)
+            shapes, where = config["presets"][preset], self.setup.where(f"presets.{preset}")
             if config["preset"] is None and preset != "full" and self.device == "cpu":
                 self.note(f"On a CPU the {preset} shapes run; preset=full runs the full ones.")
-            shapes, where = presets[preset], self.setup.where(f"presets.{preset}")
         if not shapes:
             raise ConfigError(f"{where} is an empty list")
         return [(shape, f"{where}[{i}]") for i, shape in enumerate(values.listed(shapes))]

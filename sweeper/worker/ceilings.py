@@ -19,7 +19,13 @@ def copy_gb_s(ranks: Ranks) -> float:
 
 
 def matmul_tflops(dtype: torch.dtype, ranks: Ranks) -> float:
-    n = 8192 if ranks.on_gpu else 512
+    if ranks.on_gpu:
+        return _matmul_tflops(8192, dtype, ranks)
+    # Where a CPU has no 16-bit arithmetic, good code multiplies in fp32.
+    return max(_matmul_tflops(512, one, ranks) for one in {dtype, torch.float32})
+
+
+def _matmul_tflops(n: int, dtype: torch.dtype, ranks: Ranks) -> float:
     # Random values: a chip multiplies zeros on less power, and so at a higher clock.
     a = torch.randn(n, n, dtype=dtype, device=ranks.device)
     return 2 * n**3 / _best_seconds(lambda: a @ a.T, ranks) / 1e12

@@ -2,7 +2,6 @@
 
 import ctypes
 import faulthandler
-import gc
 import os
 import signal
 import socket
@@ -41,7 +40,6 @@ def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
         ranks = join(device, local_rank, int(os.environ["LOCAL_WORLD_SIZE"]))
         note = NoteFile(Path(scratch, f"note{local_rank}"))
         server = Server(Referee(ranks, launcher.send, note.write, _wait_for_the_end), Path(traces))
-        gc.freeze()  # torch's own objects make a full collection slow
         launcher.send({"type": "ready", "origin": origin.describe(ranks)})
         for task in launcher:
             server.run(task)

@@ -15,7 +15,11 @@ def is_done(samples: Sequence[Sequence[float]], seconds: float, timing: Timing) 
         return taken >= timing.samples
     if seconds >= timing.max_time * len(samples) and taken >= FEWEST:
         return True
-    if taken < timing.min_samples or taken % (1 + taken // 64):  # sorting must not take the time
+    if taken < timing.min_samples:
+        return False
+    if timing.enough_time is not None and seconds >= timing.enough_time * len(samples):
+        return True
+    if taken % (1 + taken // 64):  # sorting the samples must not take more time than they do
         return False
     return all(imprecision(own) <= timing.precision for own in samples)
 

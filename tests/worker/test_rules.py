@@ -39,6 +39,12 @@ def test_a_fixed_count_takes_the_rules_place():
     assert shortfall(NOISY, fixed) is None
 
 
+def test_a_first_try_gives_up_on_precision_but_not_on_its_samples():
+    quick = replace(RULE, enough_time=0.03)
+    assert is_done([NOISY], 0.03, quick)
+    assert not is_done([NOISY[:9]], 0.5, quick)
+
+
 def test_a_row_short_of_its_precision_says_so():
     assert shortfall(STEADY, RULE) is None
     assert "within 20.0%" in shortfall(NOISY, RULE)
