@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from sweeper.contract import Run
+from sweeper.contract import Run, Work
 from sweeper.plan.plan import Timing
 from sweeper.worker.ranks import Ranks
 
@@ -23,6 +23,8 @@ _LEAD_IN = 0.005  # a round shorter than this is played once, unclocked, before 
 _GRAPH_CALLS = 64
 _FIXED_GRAPH_CALLS = 1024
 _EVICTING_ROUNDS = 8
+_HEAVY = 50  # FLOPs for each byte
+_REST = 1.0
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Timer:
     evict: Callable[[], object] | None
     rounds: int = 1
     lead_in: bool = False  # refills the cache after another backend's turn, and lines ranks up
+    rest: float = 0.0  # idle time after each sample, for each second that it took
     warmup: int = 0
 
     @property
@@ -47,9 +50,14 @@ class Timer:
 
     def seconds(self, rounds: int) -> float:
         clock = self._device_clock if self.graphed else self._host_clock
+        start = time.perf_counter()
         if self.evict is None:
-            return clock(self.play if self.lead_in else None, rounds)
-        return sum(clock(self.evict, 1) for _ in range(rounds))
+            seconds = clock(self.play if self.lead_in else None, rounds)
+        else:
+            seconds = sum(clock(self.evict, 1) for _ in range(rounds))
+        if self.rest:
+            time.sleep(self.rest * (time.perf_counter() - start))
+        return seconds
 
     def _host_clock(self, before: Callable[[], object] | None, rounds: int) -> float:
         play = self.play
@@ -74,20 +82,31 @@ class Timer:
         return float(start.elapsed_time(end)) / 1e3
 
 
+def rest_for(work: Work, ranks: Ranks) -> float:
+    """Matrix work that never pauses drives a GPU into its power cap within some 30 ms.
+
+    The clock then falls by up to 15%, at a moment that depends on what ran before. With a rest
+    after each sample it stays up, and a figure repeats.
+    """
+    heavy = (work.flops or 0) > _HEAVY * (work.bytes or 0)
+    return _REST if ranks.on_gpu and heavy else 0.0
+
+
 def make_timer(
     runs: Sequence[Run],
     graphed: bool,
     evict: Callable[[], object] | None,
     timing: Timing,
     ranks: Ranks,
+    rest: float,
 ) -> Timer:
     """A warm timer that calls `runs` in turn. All ranks make the same number of calls."""
-    timer = Timer(ranks, _in_turn(runs), len(runs), False, evict)
+    timer = Timer(ranks, _in_turn(runs), len(runs), False, evict, rest=rest)
     for call in range(timing.warmup or 0):
         runs[call % len(runs)]()
     if graphed:
         calls = _graph_calls(timer, timing.iterations)
-        timer = Timer(ranks, capture(runs, calls), calls, True, evict)
+        timer = Timer(ranks, capture(runs, calls), calls, True, evict, rest=rest)
         timer.play()  # the first replay uploads the graph
     timer.warmup = timing.warmup or 0
 

@@ -1,7 +1,5 @@
 """The runner's own cost, and how well its figures repeat."""
 
-import contextlib
-import io
 import itertools
 import json
 import os
@@ -39,9 +37,9 @@ def regression_gate(out):
 
 
 def verdicts(base, new, backend=None):
-    with contextlib.redirect_stdout(io.StringIO()) as text:
-        main(["compare", str(base), str(new), "--format", "json"])
-    points = json.loads(text.getvalue())["points"]
+    output = new / f"against-{base.name}.json"
+    main(["compare", str(base), str(new), "--output", str(output)])
+    points = json.loads(output.read_text())["points"]
     return Counter(one["verdict"] for one in points if backend in (None, one["backend"]))
 
 
