@@ -68,8 +68,13 @@ def plan(
     """
     q, k, v = (x.transpose(1, 2) for x in (problem.q, problem.k, problem.v))  # [B,H,S,D]
     queries, keys = q.shape[2], k.shape[2]
+    options: dict[str, Any]
     if fold is None:
-        fold = mask is not None or not q.is_cuda or q.dtype == torch.float32
+        fold = not q.is_cuda or q.dtype == torch.float32
+        if mask is not None and not fold:  # of the fused kernels, only cuDNN takes a mask and GQA
+            with choice():
+                options = {"attn_mask": mask, "enable_gqa": q.shape[1] > k.shape[1]}
+                fold = _chosen_kernel(q, k, v, options) != "cudnn"
     fold = fold and queries == 1 and q.shape[1] > k.shape[1]
     if fold:
         q = q.view(*k.shape[:2], -1, k.shape[3])  # [B,Hkv,group,D]
@@ -80,7 +85,7 @@ def plan(
             if q.is_cuda and can_use_flash_attention(SDPAParams(q, k, v, None, 0, False, grouped)):
                 return Run(partial(_flash_bottom_right, q, k, v), detail="flash")
         mask, causal = q.new_full((queries, keys), HIDDEN).triu_(keys - queries + 1), False
-    options: dict[str, Any] = {"attn_mask": mask, "is_causal": causal, "enable_gqa": grouped}
+    options = {"attn_mask": mask, "is_causal": causal, "enable_gqa": grouped}
 
     def call() -> Tensor:
         with choice():

@@ -23,7 +23,7 @@ from . import sdpa
 
 # From this mean length on, a prompt fills a GPU by itself, so a call for each request costs little
 # and lets torch use cuDNN, which takes no packed batch.
-LONG_PROMPT = 768
+LONG_PROMPT = 640
 
 
 @dataclass(frozen=True)
