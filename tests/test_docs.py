@@ -1,0 +1,45 @@
+"""The docs' examples run as they stand, and their tables and links keep up with the code."""
+
+import re
+
+import pytest
+
+from sweeper.plan.setups import DEFAULTS
+from sweeper.results.schema import COLUMNS
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_the_examples_of_a_users_own_files_run(cli):
+    text = page("extending.md") + page("configs.md")
+    for name, body in re.findall(r"```\w+\n# ([\w/]+\.(?:py|yaml))[^\n]*\n(.*?)```", text, re.S):
+        (cli.cwd / name).parent.mkdir(parents=True, exist_ok=True)
+        (cli.cwd / name).write_text(body)
+    mine = ["scenario=decode", "backends=[./mine.py:prepare,mine_fp32]"]
+    assert cli.sweep(*mine, "preset=small", "inline=true").statuses == {
+        "mine:prepare": {"ok"},
+        "mine_fp32": {"ok"},
+    }
+    rows = cli.sweep("scenario=softmax,nightly", "rows=8", "inline=true").rows
+    assert set(rows.scenario[rows.status == "ok"]) == {"softmax", "nightly"}
+
+
+def test_every_column_and_key_is_described():
+    assert [name for name in COLUMNS if f"`{name}`" not in page("columns.md")] == []
+    keys = set(DEFAULTS) - {"defaults", "hydra", "models"}
+    assert [key for key in keys if f"`{key}" not in page("configs.md")] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]*))?\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
