@@ -16,8 +16,9 @@ LINT_PYTHON := $(call python_with,$(DEV_NEEDS) ruff mypy importlinter)
 venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
 
 SWEEP = $(RUN_PYTHON) -m sweeper
-KEYS = $(if $(NPROC),nproc=$(NPROC)) $(if $(MODEL),model=$(MODEL)) $(ARGS)
+KEYS = $(if $(NPROC),'nproc=$(NPROC)') $(if $(MODEL),'model=$(MODEL)') $(ARGS)
 ATTENTION := scenario=decode,prefill,paged_decode,paged_prefill
+MODELS := llama3_8b,llama3_70b,qwen2_7b,llama3_8b_d64
 
 .PHONY: help sweep-attention bench test test-cluster test-soak lint
 
@@ -27,7 +28,7 @@ help:
 	@echo "make bench           the kernels' ratios and the runner's own cost"
 	@echo "make test | test-cluster | test-soak | lint"
 
-sweep-attention: MODEL ?= llama3_8b,llama3_70b,qwen2_7b,llama3_8b_d64
+sweep-attention: MODEL ?= $(if $(filter model=% hf_config=%,$(ARGS)),,$(MODELS))
 sweep-attention: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) $(ATTENTION) $(KEYS)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import sweeper
 from sweeper.errors import ConfigError, RunError
+from sweeper.launch.signals import exit_on_interrupt
 
 HELP = """\
 sweeper checks, then times, attention kernels and collectives.
@@ -40,6 +41,7 @@ def program() -> int:
     # Importing torch makes a million objects, and the collector would go through them again and
     # again: on the way, and once more at the exit.
     gc.set_threshold(100_000)
+    exit_on_interrupt()
     status = main()
     gc.freeze()
     return status

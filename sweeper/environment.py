@@ -18,6 +18,14 @@ def is_secret(name: str) -> bool:
     return bool(_SECRET.search(name))
 
 
+def without_secrets(text: str, environ: Mapping[str, str]) -> str:
+    """An error may quote the environment, as a failed download quotes its token."""
+    for name, value in environ.items():
+        if len(value) >= 8 and is_secret(name):
+            text = text.replace(value, f"${name}")
+    return text
+
+
 def affecting_results(environ: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value

@@ -3,9 +3,15 @@
 import hashlib
 import importlib
 import importlib.util
+import os
 import sys
 from pathlib import Path
 from typing import Any
+
+
+def user_path(text: str) -> Path:
+    """With `~` read as a shell reads it: that of an unknown user stays, where pathlib raises."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def split(target: str) -> tuple[str, str]:
@@ -15,7 +21,7 @@ def split(target: str) -> tuple[str, str]:
 
 def file_of(target: str) -> Path | None:
     source, _ = split(target)
-    return Path(source).expanduser() if source.endswith(".py") else None
+    return user_path(source) if source.endswith(".py") else None
 
 
 def load(target: str) -> Any:

@@ -32,7 +32,7 @@ def lead(
     """However this ends, results.parquet then holds every finished row."""
     links: list[nodes.Link] = []
     total = sum(len(race.points) for race in plan.races)
-    again = run_folder.resume_command(folder)
+    again = run_folder.resume_command(folder) + " --retry-failed" * retry_failed
     with interruptible() as shield:
         try:
             try:
@@ -71,8 +71,11 @@ def lead(
             raise RunError(f"{error}\nTo go on: {again}") from error
     outcome = Outcome.of(table, total, plan.strict)
     _finish(links, outcome.status, f"The leading node has the results: {folder / RESULTS}")
-    with interruptible():
-        conclude(outcome, folder, screen)
+    try:
+        with interruptible():
+            conclude(outcome, folder, screen)
+    finally:
+        screen.say(str(folder / RESULTS))
     return outcome
 
 

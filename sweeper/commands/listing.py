@@ -9,7 +9,7 @@ from sweeper.errors import ConfigError
 from sweeper.plan import placement
 from sweeper.plan.backends import ANY, read_registry
 from sweeper.plan.conf import Conf
-from sweeper.plan.model import GEOMETRY, read_model
+from sweeper.plan.model import GEOMETRY
 from sweeper.plan.overrides import literal
 from sweeper.plan.setups import load_scenario
 from sweeper.worker.availability import why_unavailable
@@ -56,9 +56,9 @@ def _explain(param: Param) -> str:
 
 def _models(conf: Conf) -> Iterator[str]:
     yield f"Models ({' / '.join(GEOMETRY)})"
-    for name, path in conf.files("model").items():
+    for name in conf.files("model"):
         try:
-            geometry = read_model(path).geometry
+            geometry = conf.model(name).geometry
             yield _line(2, name, 22, " / ".join(str(geometry.get(key, "-")) for key in GEOMETRY))
         except ConfigError as error:
             yield _line(2, name, 22, f"cannot be used: {error}")

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from sweeper.commands.screen import Screen
 from sweeper.results.schema import FAILED, NOT_RUN, to_table
-from sweeper.results.store import RESULTS
 
 if TYPE_CHECKING:
     import pandas
@@ -60,4 +59,3 @@ def conclude(outcome: Outcome, folder: Path, screen: Screen) -> None:
         screen.warn(f"Warning: report.html was not written: {type(error).__name__}: {error}")
     if not (rows["status"] == "ok").any():
         screen.say("Nothing was measured.")
-    screen.say(str(folder / RESULTS))

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from sweeper import targets
 from sweeper.commands import conduct
 from sweeper.commands.screen import Screen
 from sweeper.errors import ConfigError
@@ -21,7 +22,7 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("sweeper resume", description="Run what has no row yet.")
     parser.add_argument("run", metavar="RUN", type=Path, help="the run's folder")
     parser.add_argument("--retry-failed", action="store_true", help="run the failed points too")
-    parser.add_argument("keys", nargs="*", metavar="key=value", help=", ".join(_KEYS))
+    parser.add_argument("keys", nargs="*", default=[], metavar="key=value", help=", ".join(_KEYS))
     arguments = parser.parse_intermixed_args(argv)
     folder = arguments.run.parent if arguments.run.name == RESULTS else arguments.run
     keys = {key: value for key, _, value in (word.partition("=") for word in arguments.keys)}
@@ -38,7 +39,7 @@ def main(argv: list[str]) -> int:
     if plan is None or (cluster.nnodes > 1 and listener is None):
         return conduct.follow(cluster, plan, folder, {}, screen).status
 
-    plan = _amend(plan, keys, cluster)
+    plan = _relocate(_amend(plan, keys, cluster))
     if plan.device == "cuda" and not placement.is_slurm(plan.launcher):
         if not placement.gpu_count():
             raise ConfigError(f"{folder} was planned for a GPU, and this device is a CPU")
@@ -68,4 +69,16 @@ def _amend(plan: Plan, keys: dict[str, str], cluster: placement.Cluster) -> Plan
         parallel = values.count(keys["parallel"], "parallel", 1, limits.RANKS_PER_NODE)
         plan = replace(plan, parallel=parallel)
         placement.check_keys(plan)
-    return plan if Path(plan.cwd).is_dir() else replace(plan, cwd=str(Path.cwd()))
+    return plan
+
+
+def _relocate(plan: Plan) -> Plan:
+    """Where the folder that a run began in is gone, the current one takes its place."""
+    if Path(plan.cwd).is_dir():
+        return plan
+    named = {job.module for job in plan.jobs}
+    named |= {backend.target for job in plan.jobs for backend in job.backends if backend.target}
+    for file in map(targets.file_of, sorted(named)):
+        if file and not file.exists():
+            raise ConfigError(f"{plan.cwd} is gone: resume from the folder that now holds {file}")
+    return replace(plan, cwd=str(Path.cwd()))

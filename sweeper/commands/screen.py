@@ -1,9 +1,11 @@
 """What a sweep shows while it runs: a bar in a terminal, plain lines in a pipe."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import (
@@ -18,22 +20,37 @@ from rich.progress import (
 _PLAIN_EVERY = 60  # seconds between lines of progress in a pipe
 
 
-class Screen:
-    """A reader that has gone away, such as a closed terminal, never ends a sweep."""
+class _Outlet:
+    """A stream whose trouble never ends a sweep: a closed pipe or terminal, or a full disk."""
 
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        encoding = self._stream.encoding or "utf-8"
+        try:
+            self._stream.write(text.encode(encoding, "replace").decode(encoding))
+            self._stream.flush()
+        except OSError:  # what stays in its buffer would fail again at the exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class Screen:
     def __init__(self) -> None:
-        self.console = Console(highlight=False, markup=False, emoji=False)
+        outlet = cast(TextIO, _Outlet(sys.stdout))
+        self.console = Console(file=outlet, highlight=False, markup=False, emoji=False)
         if not self.console.is_terminal:
             self.console.width = 100
 
     def say(self, *lines: str) -> None:
-        with suppress(OSError):
-            for line in lines:
-                print(line, flush=True)
+        for line in lines:
+            self.console.file.write(f"{line}\n")
 
     def warn(self, line: str) -> None:
-        with suppress(OSError):
-            print(line, file=sys.stderr, flush=True)
+        _Outlet(sys.stderr).write(f"{line}\n")
 
     @contextmanager
     def progress(self, total: int, shown: bool) -> Iterator[Callable[[int, int], None]]:
@@ -62,8 +79,7 @@ class Screen:
 
             def update(done: int, failed: int) -> None:
                 note = f" ({failed} failed)" if failed else ""
-                with suppress(OSError):
-                    bar.update(task, completed=done, description=note, refresh=True)
+                bar.update(task, completed=done, description=note, refresh=True)
 
             yield update
 

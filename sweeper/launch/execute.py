@@ -42,7 +42,8 @@ class Execution:
 
     def run(self, jobs: Collection[int]) -> None:
         plan = self.plan
-        with closing(Ledger(plan, self.folder, self.standing_rows(), self.warn)) as ledger:
+        ledger = Ledger(plan, self.folder, self.standing_rows(), self.secrets, self.warn)
+        with closing(ledger):
             races = [race.without(ledger.done) for race in plan.races if race.job in jobs]
             groups: dict[str, list[Race]] = {}  # so that each worker group starts once
             for race in races:

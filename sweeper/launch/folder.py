@@ -4,6 +4,8 @@ import errno
 import fcntl
 import json
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -46,7 +48,7 @@ def check_unused(folder: Path) -> None:
 
 def store_plan(plan: Plan, folder: Path) -> None:
     try:
-        (folder / "resolved.yaml").write_text(describe(plan))
+        (folder / "resolved.yaml").write_text(describe(plan), "utf-8")
         plan.save(folder)
     except OSError as error:
         raise _unwritable(folder, error) from error
@@ -69,7 +71,9 @@ def describe(plan: Plan) -> str:
 
 
 def resume_command(folder: Path) -> str:
-    return shlex.join(["python", "-m", "sweeper", "resume", str(folder)])
+    active = Path(shutil.which("python") or "").parent == Path(sys.executable).parent
+    python = "python" if active else sys.executable  # as under pipx, or in the Makefile's .venv
+    return shlex.join([python, "-m", "sweeper", "resume", str(folder)])
 
 
 def store_cluster(cluster: Cluster, folder: Path) -> None:

@@ -156,5 +156,5 @@ class Lane:
         self._last_miss = {"status": "error", "reason": reason}
 
     def _record(self, race: Race, point: str, found: Row) -> None:
-        self._announced = [message for message in self._announced if message["point"] != point]
         self._ledger.record(race, point, self._origin | found, self._ceilings)
+        self._announced = [m for m in self._announced if m["point"] not in self._ledger.done]

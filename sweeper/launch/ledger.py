@@ -1,10 +1,12 @@
 """Keeps a run's books: which points have a row, and which backends are given up on."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from sweeper.environment import without_secrets
 from sweeper.errors import ConfigError
 from sweeper.launch.rows import make_row
 from sweeper.plan.plan import Plan, Race
@@ -19,11 +21,17 @@ class Ledger:
     """`earlier` are the rows that stand from before: their points are not run again."""
 
     def __init__(
-        self, plan: Plan, folder: Path, earlier: Sequence[Row], warn: Callable[[str], None]
+        self,
+        plan: Plan,
+        folder: Path,
+        earlier: Sequence[Row],
+        secrets: dict[str, str],
+        warn: Callable[[str], None],
     ) -> None:
         self.plan = plan
         self.done = {row["point_id"] for row in earlier}
-        self.failures = 0
+        self.failures = sum(row["status"] in FAILED for row in earlier)
+        self._environ = os.environ | secrets
         self._warn = warn
         self._warned: set[str] = set()
         self._first = next((row for row in earlier if row["device_name"]), None)
@@ -48,6 +56,10 @@ class Ledger:
         self, race: Race, point: str, found: Row, ceilings: Mapping[str, float | None]
     ) -> None:
         row = make_row(self.plan, race, point, found, ceilings)
+        if row.get("reason"):
+            row["reason"] = without_secrets(row["reason"], self._environ)
+        if row["status"] in FAILED:  # a worker that could not write its log is not at fault
+            self._journal.check_room()
         with self._lock:
             if point in self.done:
                 return

@@ -1,13 +1,11 @@
 """A whole row: what the plan asked, what the workers found, and the rates that follow."""
 
 import json
-import os
 import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from sweeper.environment import is_secret
 from sweeper.plan.overrides import literal
 from sweeper.plan.plan import Job, Plan, Race
 from sweeper.results.rates import rates
@@ -55,8 +53,6 @@ def make_row(
         "rerun": _rerun(plan, job, race, backend.spelling),
     } | found
     row["warnings"] = warnings = list(row.get("warnings", []))
-    if row.get("reason"):
-        row["reason"] = _without_secrets(row["reason"])
     if row["status"] != "ok":
         return row
 
@@ -84,11 +80,3 @@ def _rerun(plan: Plan, job: Job, race: Race, backend: str) -> str:
         f"l2={race.l2}",
     ]
     return shlex.join(["python", "-m", "sweeper", *words])
-
-
-def _without_secrets(text: str) -> str:
-    """An error may quote the environment, as a failed download quotes its token."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and is_secret(name):
-            text = text.replace(value, f"${name}")
-    return text.encode(errors="replace").decode()

@@ -1,33 +1,46 @@
 """The signals that ask a sweep to stop."""
 
+import math
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+_TO_UNWIND = 5  # seconds for an interrupt to reach a shield; if it has not, something swallowed it
+
+
+def exit_on_interrupt() -> None:
+    """For when there is nothing to save. An exception gets lost or garbled within an import."""
+    for number in _numbers():
+        signal.signal(number, lambda *_: os._exit(130))
+
 
 @contextmanager
 def interruptible() -> Iterator[Callable[[], None]]:
-    """SIGTERM and SIGHUP act as Ctrl-C. After one, or a call of the function given, none does."""
-    armed = True
+    """SIGTERM and SIGHUP act as Ctrl-C. None does after a call of the function given."""
+    deaf_until = 0.0
 
-    def shield() -> None:
-        nonlocal armed
-        armed = False
+    def shield(seconds: float = math.inf) -> None:
+        nonlocal deaf_until
+        deaf_until = time.monotonic() + seconds
 
     def interrupt(_number: int, _frame: FrameType | None) -> None:
-        if armed:
-            shield()
+        if time.monotonic() > deaf_until:
+            shield(_TO_UNWIND)
             raise KeyboardInterrupt
 
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        numbers.append(signal.SIGHUP)
     on_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, interrupt) for number in numbers if on_main}
+    before = {number: signal.signal(number, interrupt) for number in _numbers() if on_main}
     try:
         yield shield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _numbers() -> list[signal.Signals]:
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]

@@ -22,7 +22,7 @@ from sweeper.channel import Channel, Message
 from sweeper.launch.agent import exit_codes
 from sweeper.launch.blame import RankState
 from sweeper.results.store import cannot_write
-from sweeper.worker.note import NoteFile
+from sweeper.worker.note import Note, NoteFile
 
 _PACKAGE = Path(sweeper.__file__).parent
 _SHARED_GPU = {
@@ -72,10 +72,10 @@ class Torchrun:
         self._channels: dict[int, Channel] = {}
         self._pids: dict[int, int] = {}
         self._gone: list[int] = []  # local ranks, in the order that they hung up
+        self._when_late: list[Note] = []  # the ranks' notes as a deadline passed
         self._stopped = threading.Event()
 
-        short = len(tempfile.gettempdir()) < 70  # a socket's path has at most 108 bytes
-        self._scratch = Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
+        self._scratch = _make_scratch()
         logs = seat.folder.resolve() / "logs"
         self._log = logs / f"{seat.log_prefix}torchrun{seat.node_rank or ''}.log"
         try:
@@ -108,16 +108,13 @@ class Torchrun:
     def examine(self) -> list[RankState]:
         """Where each rank stands, or how it ended."""
         deaths = self._deaths()
-        alive = [pid for rank, pid in self._pids.items() if rank not in self._gone]
-        for pid in alive:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGUSR1)  # it writes its stack, even from within C code
+        if not self._when_late:
+            self._ask_for_stacks()
         deadline = time.monotonic() + 1.5
-        while time.monotonic() < deadline and not all(
-            self._stack(rank) for rank in self._pids if rank not in self._gone
-        ):
+        while time.monotonic() < deadline and not all(map(self._stack, self._alive())):
             time.sleep(0.02)
         time.sleep(0.05)  # for the stacks' last lines
+        notes = self._when_late if self._when_late and not deaths else self._read_notes()
         return [
             RankState(
                 rank=self._first_rank + rank,
@@ -127,7 +124,7 @@ class Torchrun:
                 exit_code=deaths.get(rank),
                 stack=self._stack(rank),
             )
-            for rank, note in enumerate(file.read() for file in self._notes)
+            for rank, note in enumerate(notes)
         ]
 
     def stop(self) -> None:
@@ -195,8 +192,11 @@ class Torchrun:
         while not self._stopped.wait(0 if len(self._channels) < self._spec.nproc else 0.1):
             if len(self._channels) < self._spec.nproc:
                 self._accept()
-            late = any(file.read().deadline < time.monotonic() for file in self._notes)
-            if late or self._agent.poll() is not None or exit_codes(self._scratch):
+            now, notes = time.monotonic(), self._read_notes()
+            if any(note.deadline < now for note in notes):
+                self._ask_for_stacks()  # at once: what is only slow soon gives another its turn
+                self._when_late = notes
+            if self._when_late or self._agent.poll() is not None or exit_codes(self._scratch):
                 self._emit({"type": "trouble"})
                 return
 
@@ -220,17 +220,39 @@ class Torchrun:
         deadline = time.monotonic() + 5
         while self._agent.poll() is None:
             by_pid = exit_codes(self._scratch)
-            codes = {rank: by_pid.get(self._pids[rank]) for rank in self._gone[:]}
+            # A dead rank does not hang up while a child that it forked holds its socket.
+            silent = [rank for rank, pid in self._alive().items() if pid in by_pid]
+            codes = {rank: by_pid.get(self._pids[rank]) for rank in [*silent, *self._gone]}
             if None not in codes.values() or time.monotonic() > deadline:
                 first = next(iter(codes.values()), None)
                 return {rank: code for rank, code in codes.items() if code == first}
             time.sleep(0.02)
         return dict.fromkeys(range(self._spec.nproc))
 
+    def _alive(self) -> dict[int, int]:
+        """The process id of each local rank that has not hung up."""
+        return {rank: pid for rank, pid in self._pids.copy().items() if rank not in self._gone}
+
+    def _read_notes(self) -> list[Note]:
+        return [file.read() for file in self._notes]
+
+    def _ask_for_stacks(self) -> None:
+        for pid in self._alive().values():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGUSR1)  # it writes its stack, even from within C code
+
     def _stack(self, local_rank: int) -> str:
         with suppress(OSError):
             return (self._scratch / f"stack{local_rank}").read_text(errors="replace")
         return ""
+
+
+def _make_scratch() -> Path:
+    try:
+        short = len(os.fsencode(tempfile.gettempdir())) < 70  # a socket's path has 108 bytes
+        return Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
+    except OSError as error:
+        raise cannot_write(Path(error.filename or "a temporary folder"), error) from error
 
 
 def _is_running(process: psutil.Process) -> bool:

@@ -55,15 +55,20 @@ def choose(listed: object, interface: str, registry: Registry) -> list[Backend]:
         served = [name for name, entries in registry.items() if {interface, ANY} & set(entries)]
         for spec in served if everything else [item]:
             backend = replace(_read(spec, interface, registry), spelling=literal(spec))
-            other = chosen.setdefault(backend.name, backend)
-            if replace(other, spelling=backend.spelling) != backend:
-                raise ConfigError(
-                    f"backends: two are named '{backend.name}': "
-                    "name one of them, as in {name: other, prepare: ./mine.py:fast}"
-                )
+            claim_name(backend, chosen)
     if not chosen:
         raise ConfigError("backends is an empty list")
     return list(chosen.values())
+
+
+def claim_name(backend: Backend, named: dict[str, Backend]) -> None:
+    """Add `backend` to `named`. Rows tell backends apart by name, so no other may have it."""
+    other = named.setdefault(backend.name, backend)
+    if vars(other) | {"spelling": backend.spelling} != vars(backend):
+        raise ConfigError(
+            f"backends: two are named '{backend.name}': "
+            "name one of them, as in {name: other, prepare: ./mine.py:fast}"
+        )
 
 
 def baseline_name(value: object, backends: list[Backend], registry: Registry) -> str:
@@ -144,9 +149,13 @@ def _check_exists(target: str) -> None:
     path = targets.file_of(target)
     if path is None:
         package = source.split(".")[0]
-        if not package.isidentifier() or not (
-            importlib.util.find_spec(package)
-            or importlib.machinery.PathFinder.find_spec(package, [str(Path.cwd())])
+        if (
+            package == "__main__"
+            or not package.isidentifier()
+            or not (
+                importlib.util.find_spec(package)
+                or importlib.machinery.PathFinder.find_spec(package, [str(Path.cwd())])
+            )
         ):
             raise ConfigError(f"backends: no module '{source}'; a file's name must end in .py")
         return

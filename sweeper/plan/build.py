@@ -11,14 +11,15 @@ from sweeper.contract import Shape
 from sweeper.environment import is_secret
 from sweeper.errors import ConfigError
 from sweeper.plan import identity, limits, placement, values
-from sweeper.plan.backends import read_registry
+from sweeper.plan.backends import claim_name, read_registry
 from sweeper.plan.conf import Conf
 from sweeper.plan.jobs import read_env, read_job
 from sweeper.plan.overrides import Overrides, literal
-from sweeper.plan.plan import Job, Plan, Race
+from sweeper.plan.plan import Backend, Job, Plan, Race
 from sweeper.plan.setups import Setup, read_setups
 from sweeper.plan.shapes import Shapes
 from sweeper.results.schema import COLUMNS
+from sweeper.targets import user_path
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,16 @@ def build(overrides: Overrides) -> Request:
         note(remark)
     cluster = placement.read_cluster(whole_run("nnodes"), whole_run("rdzv_endpoint"))
     registry = read_registry(conf)
-    parts = [
-        (read_job(setup, conf, registry, device, cluster, note), Shapes(setup, device, note))
-        for setup in setups
-    ]
-    _check_whole(parts)
+    parts: list[tuple[Job, Shapes]] = []
+    points = 0
+    for setup in setups:
+        job = read_job(setup, conf, registry, device, cluster, note)
+        parts.append((job, shapes := Shapes(setup, device, note)))
+        if (points := points + shapes.count() * len(job.backends)) > limits.POINTS:
+            raise ConfigError(
+                f"the plan has {points:,} points or more, over the limit of {limits.POINTS:,}"
+            )
+    _check_whole(parts, note)
     jobs, races = _expand(parts)
 
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
@@ -75,32 +81,35 @@ def build(overrides: Overrides) -> Request:
     if hidden:
         note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(hidden)}.")
     out = whole_run("out")
-    folder = None if out is None else Path(values.text(out, "out")).expanduser()
+    folder = None if out is None else user_path(values.text(out, "out"))
     dry_run = values.flag(whole_run("dry_run"), "dry_run")
     return Request(plan, cluster, folder, dry_run, list(notes), hidden)
 
 
-def _check_whole(parts: list[tuple[Job, Shapes]]) -> None:
-    """Refuse what only the whole sweep shows to be a slip: a key that nothing uses, or its size."""
+def _check_whole(parts: list[tuple[Job, Shapes]], note: Callable[[str], None]) -> None:
+    """Refuse what only the whole sweep shows to be a slip, such as a key that nothing uses."""
     setups = [shapes.setup for _, shapes in parts]
     if setups[0].given.get("trace") and not any(setup.scenario.trace for setup in setups):
         raise ConfigError(f"trace: {setups[0].name} takes no lengths from a trace")
+    if setups[0].given.get("trace_column") and not any(shapes.trace for _, shapes in parts):
+        raise ConfigError("trace_column needs trace=FILE")
+    if "tp" in setups[0].given and not any(job.tp for job, _ in parts):
+        raise ConfigError(f"tp splits heads, and {setups[0].name} has none: for ranks, give nproc=")
+    if {"model", "hf_config"} & set(setups[0].given) and not any(job.model for job, _ in parts):
+        note(f"The model is left out: {setups[0].name} uses none.")
     if not any(shapes.grids for _, shapes in parts):
         labels = {label for _, shapes in parts for label in shapes.labels}
         if not labels:
             raise ConfigError("only: no shape has a label")
         raise ConfigError(f"only: {values.unknown('label', setups[0].config['only'], labels)}")
     served = {backend.name for job, _ in parts for backend in job.backends if backend.target}
+    named: dict[str, dict[str, Backend]] = {}
     for job, _ in parts:
+        for backend in job.backends if "backends" in setups[0].given else ():
+            claim_name(backend, named.setdefault(job.scenario, {}))
         if unserved := [backend.name for backend in job.backends if backend.name not in served]:
             raise ConfigError(
                 f"backends: {unserved[0]} does not serve {job.scenario}; `list` shows which do"
-            )
-    points = 0
-    for job, shapes in parts:
-        if (points := points + shapes.count() * len(job.backends)) > limits.POINTS:
-            raise ConfigError(
-                f"the plan has {points:,} points or more, over the limit of {limits.POINTS:,}"
             )
 
 
@@ -108,9 +117,18 @@ def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Race]]:
     jobs: list[Job] = []
     races: list[Race] = []
     seen: set[str] = set()
+    lengths = 0
     for job, shapes in parts:
         for singles in shapes.jobs():
-            own = list(_races(job, len(jobs), shapes.setup, singles, seen))
+            own = []
+            for race in _races(job, len(jobs), shapes.setup, singles, seen):
+                own.append(race)
+                lengths += sum(len(one) for one in race.params.values() if isinstance(one, list))
+                if lengths > limits.LENGTHS:
+                    raise ConfigError(
+                        f"the plan is over the limit of {limits.LENGTHS:,} requests' lengths in "
+                        "all its shapes: sweep fewer batches, or smaller ones"
+                    )
             if own:
                 largest = max(race.work.message_bytes or 0 for race in own)
                 jobs.append(replace(job, max_bytes=largest))

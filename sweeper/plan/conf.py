@@ -1,8 +1,9 @@
 """The conf/ folders, and Hydra's composition of a scenario and a model from them."""
 
-import copy
+import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
@@ -22,6 +23,7 @@ from omegaconf.errors import OmegaConfBaseException
 import sweeper.conf
 from sweeper.errors import ConfigError
 from sweeper.plan import values
+from sweeper.plan.model import read_model
 from sweeper.plan.yaml_file import read_yaml
 
 BUILT_IN = Path(sweeper.conf.__file__).resolve().parent
@@ -45,9 +47,11 @@ class Conf:
         search_path.append("hydra", "pkg://hydra.conf")
         search_path.append("schema", "structured://")
         self.loader = ConfigLoaderImpl(search_path)
-        self._composed: dict[str, tuple[dict[str, Any], str]] = {}
+        self.files = cache(self._files)  # many jobs share each of these
+        self.model = cache(lambda name: read_model(self.files("model")[name]))
+        self._composed = cache(self._compose_scenario)
 
-    def files(self, group: str) -> dict[str, Path]:
+    def _files(self, group: str) -> dict[str, Path]:
         """The YAML files of `scenario`, `model` or `backend`, by name."""
         found = {
             path.stem: path
@@ -89,13 +93,14 @@ class Conf:
 
     def load(self, scenario: str) -> tuple[dict[str, Any], str]:
         """A scenario's config as plain data, and the name of its default model."""
-        if scenario not in self._composed:  # composing is slow, and many jobs share the result
-            config = self.compose([f"scenario='{scenario}'"])
-            data = cast(dict[str, Any], OmegaConf.to_container(config))
-            model_name = data.pop("hydra")["runtime"]["choices"]["model"]
-            self._composed[scenario] = (data, model_name)
-        data, model_name = self._composed[scenario]
-        return copy.deepcopy(data), model_name
+        data, model_name = self._composed(scenario)
+        return dict(data), model_name
+
+    def _compose_scenario(self, scenario: str) -> tuple[dict[str, Any], str]:
+        config = self.compose([f"scenario='{scenario}'"])
+        data = cast(dict[str, Any], OmegaConf.to_container(config))
+        model_name = data.pop("hydra")["runtime"]["choices"]["model"]
+        return _unseal(data), model_name
 
 
 class StrictSource(FileConfigSource):
@@ -117,12 +122,26 @@ class StrictSource(FileConfigSource):
         is_scenario = config_path.startswith("scenario/")
         if is_scenario and isinstance(data.get("model"), str | list):  # names, not a geometry
             data["models"] = values.listed(data.pop("model"))
+        data |= {key: _seal(data[key]) for key in ("shapes", "presets") if key in data}
         try:
             config = OmegaConf.create(data)
         except OmegaConfBaseException as error:
             raise _bad_interpolation(error, str(path)) from error
         header = {"package": "_global_" if is_scenario else None}
         return ConfigResult(self.provider, self.full_path(), config, header)
+
+
+def _seal(value: Any) -> Any:
+    """Lists as bytes. Hydra only ever replaces a list whole, yet takes 1 ms for each item."""
+    if isinstance(value, dict):
+        return {key: _seal(item) for key, item in value.items()}
+    return json.dumps(value).encode() if isinstance(value, list) else value
+
+
+def _unseal(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unseal(item) for key, item in value.items()}
+    return json.loads(value) if isinstance(value, bytes) else value
 
 
 def interpolate(config: dict[str, Any], given: Mapping[str, Any], where: str) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def _model(setup: Setup, conf: Conf) -> model.Model:
     given = model.read_geometry(keys, "model.")
     if (source := setup.config["hf_config"]) is not None:
         return model.from_hf_config(values.text(source, "hf_config"), given)
-    return model.alter(model.read_model(conf.files("model")[setup.model_name]), given)
+    return model.alter(conf.model(setup.model_name), given)
 
 
 def _timing(setup: Setup, device: str) -> Timing:

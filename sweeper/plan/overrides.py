@@ -17,6 +17,7 @@ from sweeper.plan.values import brief
 
 _PATHS = {"hf_config", "trace"}
 _VERBATIM = {"out", "trace_column", "label", "rdzv_endpoint"}  # never a list or a sweep
+_FILE_TARGET = re.compile(r"(?<![^\[{,:])[^\[\]{},:]+\.py:\w+")  # as one item of a value
 
 
 @dataclass
@@ -47,11 +48,16 @@ def parse(words: Sequence[str]) -> Overrides:
             if (text or next(rest, "job")) != "job":
                 raise ConfigError("--cfg shows only the job's config: write --cfg job")
         elif not equals or not re.fullmatch(r"\w[\w./]*", key):
-            raise ConfigError(f"{brief(word)} is not key=value, nor a command: see --help")
-        elif key in ("hydra.sweep.dir", "hydra.run.dir"):
-            raise ConfigError(f"{key} is not used: name the run's folder with out=")
-        elif key.startswith(("hydra.", "hydra/")):
+            advice = "see --help" if word.startswith("-") else "a space ends a value: batch=[1,8]"
+            raise ConfigError(f"{brief(word)} is not key=value, nor a command: {advice}")
+        elif key.startswith(("hydra.launcher.", "hydra/launcher")) or key == "hydra.mode":
             result.hydra.append(word)
+        elif key.startswith(("hydra.", "hydra/")):
+            raise ConfigError(
+                f"{key} is not used: out= names the run's folder, and env.NAME= sets a variable"
+            )
+        elif not text and key in _VERBATIM | _PATHS:  # as an unset shell variable leaves it
+            raise ConfigError(f"{key}= has no value")
         else:
             head, dot, tail = key.partition(".")
             key = f"env.{tail}" if head.lower() == "env" and dot else key.lower()
@@ -85,15 +91,19 @@ def _axis(key: str, text: str) -> list[Any] | Glob:
     if not quoted and (key in _VERBATIM or (key in _PATHS and Path(text[:255]).exists())):
         return [text]
     if not quoted and key.startswith("env.") and not re.match(r"\w+\(", text):
+        if text.startswith("[") and "," in text:
+            raise ConfigError(f"{key}: sweep it as a,b, or keep a comma in it as '{key}=\"a,b\"'")
         return text.split(",")  # as typed: the grammar would turn 1.10 into 1.1
     depths = itertools.accumulate((char in "[{(") - (char in "]})") for char in text)
     if max(depths, default=0) > limits.NESTING:
         raise ConfigError(f"{key} is nested deeper than the limit of {limits.NESTING} levels")
+    if key in ("backends", "baseline") and not set(text) & set("'\""):  # paths may hold any sign
+        text = _FILE_TARGET.sub(lambda target: literal(target[0].strip()), text)
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
     except (HydraException, ValueError) as error:
         if key in _PATHS or key == "only":
-            return [text]
+            return text.split(",")
         raise ConfigError(
             f"cannot read the value of {key}, {brief(text)}. A list is [a,b] with no space outside "
             "quotes, and text with signs needs quotes that the shell leaves: 'key=\"a (b)\"'"

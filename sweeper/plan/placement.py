@@ -57,6 +57,8 @@ def check_keys(plan: Plan) -> None:
         raise ConfigError("inline=true runs one rank in this process: it needs nproc=1")
     if plan.inline and any(job.env != first.env for job in plan.jobs):
         raise ConfigError("inline=true cannot sweep env: each value needs a fresh process")
+    if plan.inline and (late := [name for name in first.env if re.match("G?OMP_|MKL_", name)]):
+        raise ConfigError(f"inline=true sets env.{late[0]} too late for torch: set it in the shell")
     if plan.is_queued and (plan.inline or first.nnodes > 1):
         raise ConfigError("inline and nnodes need sweeper's own launcher: for nodes, use srun")
     if plan.parallel > 1 and first.nnodes > 1:

@@ -1,6 +1,7 @@
 """The plan: everything that a run will measure, as plain data that workers and `resume` read."""
 
 import json
+import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -140,6 +141,8 @@ class Plan:
             print(json.dumps(head), file=file)
             file.writelines(f"{json.dumps(job.to_json())}\n" for job in self.jobs)
             file.writelines(f"{json.dumps(race.to_json())}\n" for race in self.races)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(folder / PLAN)
 
     @classmethod

@@ -15,10 +15,11 @@ from hydra.core.override_parser.types import Glob
 
 from sweeper import targets
 from sweeper.contract import Param, Scenario
+from sweeper.environment import is_secret
 from sweeper.errors import ConfigError
 from sweeper.plan import limits, values
 from sweeper.plan.conf import BUILT_IN, PRIMARY, Conf, interpolate
-from sweeper.plan.model import GEOMETRY, read_model
+from sweeper.plan.model import GEOMETRY
 from sweeper.plan.overrides import Overrides
 from sweeper.plan.yaml_file import read_yaml
 from sweeper.results.schema import COLUMNS
@@ -75,6 +76,8 @@ def read_setups(overrides: Overrides, conf: Conf) -> list[Setup]:
     for key, axis in axes.items():
         if not _is_setting(key) and key not in params:
             raise values.unknown("key", key, _KEYS | params)
+        if len(axis) > 1 and key.startswith("env.") and is_secret(key[4:]):
+            raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
         if len(axis) > 1 and key not in params and key.split(".")[0] not in _SWEEPABLE:
             raise ConfigError(f"{key} cannot be swept: it takes one value for the whole run")
     if "model" in axes and any(axes.get("hf_config", [])):
@@ -164,7 +167,7 @@ def _combine(
         settings = {key: value for key, value in given.items() if key != "model"}
         single = {key.lower(): axis[0] for key, axis in params.items() if len(axis) == 1}
         if "${" in repr(config):
-            geometry = read_model(conf.files("model")[model_name]).geometry
+            geometry = conf.model(model_name).geometry
             known = {
                 f"model.{key}": geometry[key] for key in geometry if key not in config["model"]
             }

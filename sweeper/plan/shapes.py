@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sweeper.contract import Param
@@ -12,6 +11,7 @@ from sweeper.errors import ConfigError
 from sweeper.plan import values
 from sweeper.plan.overrides import literal
 from sweeper.plan.setups import Setup
+from sweeper.targets import user_path
 
 Grid = dict[str, list[Any]]  # the values of each key; they multiply
 
@@ -173,7 +173,7 @@ class Shapes:
 
         if "batch" not in shape:
             raise ConfigError("trace needs batch=N, to take the first N requests")
-        path = Path(values.text(self.trace, "trace")).expanduser()
+        path = user_path(values.text(self.trace, "trace"))
         column = self.setup.config["trace_column"]
         trace = read_trace(path, shape["batch"], None if column is None else str(column))
         vector = str(self.setup.scenario.trace)

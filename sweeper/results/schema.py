@@ -112,9 +112,12 @@ def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
 def _column(name: str, values: list[Any]) -> pa.Array:
     if name == "flops":  # a count that can pass 2**63
         values = [None if value is None else float(value) for value in values]
-    if name in COLUMNS:
-        return pa.array(values, COLUMNS[name])
+    if name == "bytes":  # which can too, but only in a point that no memory holds
+        values = [value if value is None or value < 2**63 else None for value in values]
     try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError):  # two scenarios mean different things by one name
-        return pa.array([None if value is None else str(value) for value in values], _TEXT)
+        return pa.array(values, COLUMNS.get(name))
+    except (pa.ArrowException, OverflowError, UnicodeError):  # an odd value must not cost the table
+        if COLUMNS.get(name, _TEXT) != _TEXT:
+            raise
+        texts = (None if value is None else str(value).encode(errors="replace") for value in values)
+        return pa.array(texts, _TEXT)

@@ -43,6 +43,17 @@ class Journal:
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
+    def check_room(self) -> None:
+        """Raise if the disk is full, even though a row may still fit in the journal's last page."""
+        probe = self.path.with_name(f".room-{time.time_ns()}")
+        try:
+            try:
+                probe.write_bytes(bytes(4096))
+            finally:
+                probe.unlink(missing_ok=True)
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+
     def close(self) -> None:
         self._file.close()
 

@@ -16,10 +16,11 @@ from sweeper import targets
 from sweeper.contract import Expected, Run, Scenario, Site
 from sweeper.errors import Unavailable, Unsupported
 from sweeper.plan.plan import Backend, Job, Race
+from sweeper.results.schema import COLUMNS
 from sweeper.worker import check, cold, inputs, memory
 from sweeper.worker.availability import why_unavailable
 from sweeper.worker.ranks import Ranks
-from sweeper.worker.timers import Timer, capture, make_timer
+from sweeper.worker.timers import Timer, capture, make_timer, rest_for
 from sweeper.worker.verdict import Verdict
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
@@ -67,7 +68,8 @@ class Course:
 
     def timer(self, runs: Sequence[Run]) -> Timer:
         graphed = self.race.mode == "graph"
-        return make_timer(runs, graphed, self.evict, self.job.timing, self.ranks)
+        rest = rest_for(self.race.work, self.ranks)
+        return make_timer(runs, graphed, self.evict, self.job.timing, self.ranks, rest)
 
 
 @dataclass
@@ -109,7 +111,11 @@ class Entrant:
             torch.cuda.reset_peak_memory_stats()
             self._memory_before = torch.cuda.memory_allocated()
         self.runs = [self._prepared(self._problem, self.backend.options)]
-        self.row["backend_detail"] = self.runs[0].detail
+        if (detail := self.runs[0].detail) is not None:
+            self.row["backend_detail"] = str(detail)
+        for stage in self.runs[0].stages:
+            if f"{stage}_us" in COLUMNS:
+                raise ValueError(f"rename the stage '{stage}': {stage}_us is the whole call's")
         self._before.restore_overwritten()  # `prepare` may have made a call of its own
 
     def check_alone(self) -> bool:

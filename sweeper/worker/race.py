@@ -3,6 +3,7 @@
 import gc
 import statistics
 import time
+from contextlib import chdir
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,8 @@ def run_race(course: Course, referee: Referee, traces: Path) -> None:
         points, waiting = waiting, []
         for point in points:
             entrant = Entrant(point, course.job.backends[course.race.points[point]], course)
-            _qualify(entrant, referee, alone=not field)
+            with chdir("."):  # a build may leave its own folder as the current one
+                _qualify(entrant, referee, alone=not field)
             if "status" not in entrant.row:
                 field.append(entrant)
             elif entrant.row["status"] == "oom" and field:

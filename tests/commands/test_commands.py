@@ -1,6 +1,7 @@
 """The commands that start no worker, and sweeper as a library."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -48,6 +49,28 @@ def test_run_returns_what_load_returns(project):
     )
     done = subprocess.run([sys.executable, "-c", program], cwd=project.cwd, capture_output=True)
     assert json.loads(done.stdout.splitlines()[-1]) == {"0": "ok"}, done.stderr
+
+
+def test_a_reader_that_leaves_costs_neither_the_report_nor_the_exit_status(project):
+    with project.start("scenario=double", "device=cpu", "inline=true", "out=run", *QUICK) as sweep:
+        sweep.stdout.close()
+        complaints = sweep.stderr.read()
+    assert sweep.returncode == 0, complaints
+    assert (project.cwd / "run/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["sweep-allreduce", "NPROC=2,4", "MODEL=glob(q*)"], ["nproc=2,4", "model=glob(q*)"]),
+        (["sweep-attention", "ARGS=hf_config=mine"], ["hf_config=mine"]),
+    ],
+)
+def test_make_hands_its_variables_on(words, expected):
+    command = ["make", "-s", f"PYTHON={sys.executable}", "SWEEP=echo", *words]
+    env = {"PATH": os.environ["PATH"]}  # without the variables of a `make test` around this one
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True, check=True)
+    assert done.stdout.split()[1:] == expected
 
 
 def test_run_raises_on_a_bad_config():

@@ -13,14 +13,16 @@ def faulty(how, name=None, **options):
 def one_rank(module_cli):
     faults = [faulty(how, call=1) for how in ("raise", "segfault", "exit", "memory", "hang")]
     later = [faulty("raise", "raise_later", call=4), faulty("torchrun")]
-    words = ["scenario=double", backends("good", *faults, *later, "also_good"), "timeout=4"]
-    return module_cli.with_project().sweep(*words, "baseline=good")
+    odd = [faulty("fork"), faulty("tell"), entry("staged", stage="median"), "careless"]
+    words = ["scenario=double", backends("good", *faults, *later, *odd, "also_good"), "timeout=4"]
+    return module_cli.with_project().sweep(*words, "baseline=good", "env.HUB_TOKEN=hunter2222")
 
 
 @pytest.fixture(scope="module")
 def three_ranks(module_cli):
     faults = [faulty(how, rank=1, call=4) for how in ("raise", "segfault", "quit", "hang")]
     others = [faulty("decline", rank=2), faulty("raise", "all_raise"), entry("slow", rank=2)]
+    others.append(entry("unclean", how="raise", rank=1))
     words = ["scenario=double", backends("good", *faults, *others), "nproc=3", "timeout=5"]
     return module_cli.with_project().sweep(*words)
 
@@ -35,6 +37,9 @@ def three_ranks(module_cli):
         ("memory", "oom", ["allocate"]),
         ("hang", "timeout", ["timeout=4 s", "in _spin_for_good"]),
         ("torchrun", "crashed", ["torchrun is killed"]),
+        ("fork", "crashed", ["SIGSEGV"]),
+        ("tell", "error", ["no entry with $HUB_TOKEN"]),
+        ("staged", "error", ["rename the stage 'median'"]),
     ],
 )
 def test_a_fault_on_one_rank_gets_its_status_and_its_cause(one_rank, backend, status, words):
@@ -47,12 +52,19 @@ def test_a_fault_on_one_rank_gets_its_status_and_its_cause(one_rank, backend, st
 def test_the_backends_around_the_faults_are_timed_together(one_rank):
     rows = one_rank.rows.set_index("backend")
     assert one_rank.returncode == 1
-    assert len(rows) == 9
+    assert len(rows) == 13
     first, last = rows.loc["good"], rows.loc["also_good"]
     assert (first.status, last.status) == ("ok", "ok")
     assert last.started_at < first.ended_at
     assert last.speedup == pytest.approx(first.median_us / last.median_us)
     assert "Traceback" not in one_rank.text
+    assert rows.backend_detail["careless"] == "torch.float32"
+
+
+def test_a_backend_that_ends_just_too_late_pays_for_it_and_not_the_next(project):
+    words = [backends(entry("late", seconds=2.25), entry("next", "late", seconds=0.8)), "timeout=2"]
+    finished = project.sweep("scenario=double", *words)
+    assert finished.statuses == {"late": {"timeout"}, "next": {"ok"}}
 
 
 @pytest.mark.parametrize(
@@ -64,6 +76,7 @@ def test_the_backends_around_the_faults_are_timed_together(one_rank):
         ("hang", "timeout", "rank 1: no end within"),
         ("decline", "unsupported", "rank 2: not my kind of shape"),
         ("all_raise", "error", "all ranks: ValueError"),
+        ("unclean", "error", "rank 1: ValueError: the kernel is on fire (while cleaning up)"),
     ],
 )
 def test_the_rank_at_fault_is_named_and_not_those_that_waited(three_ranks, backend, status, start):

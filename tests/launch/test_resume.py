@@ -4,13 +4,18 @@ import json
 import resource
 import shutil
 import signal
+import subprocess
 import time
+from dataclasses import replace
 
 import pandas as pd
 import psutil
 import pytest
 
 import sweeper
+from sweeper.cli import main
+from sweeper.plan.build import build
+from sweeper.plan.overrides import parse
 from tests.entries import QUICK, backends, entry
 
 STALLING = ["scenario=double", backends(entry("stalls", rows=3)), "rows=[1,2,3,4]", *QUICK]
@@ -31,10 +36,32 @@ def test_an_interrupt_leaves_a_whole_table_and_says_how_to_go_on(project, number
         process.send_signal(number)
         stdout, stderr = process.communicate()
     assert process.returncode == 130
-    assert "python -m sweeper resume 'my run'" in stdout
+    assert " -m sweeper resume 'my run'" in stdout
     assert "Traceback" not in stderr
     assert list(pd.read_parquet(project.cwd / "my run/results.parquet").rows) == [1, 2]
     wait_until_gone(project)
+
+
+def test_an_interrupt_while_planning_ends_quietly_even_where_imports_swallow_it(project):
+    (project.cwd / "double.py").write_text(
+        "import pathlib, time\n"
+        "try: pathlib.Path('importing').touch(); time.sleep(30)\n"
+        "except BaseException: raise ImportError('as numpy does')"
+    )
+    with project.start("scenario=double") as process:
+        project.wait_for("importing", process)
+        process.terminate()
+        assert process.communicate() == ("", "")
+    assert process.returncode == 130
+
+
+def test_a_moved_project_is_resumed_only_where_its_files_are(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.cwd)
+    plan = build(parse(["scenario=double", "device=cpu"])).plan
+    replace(plan, cwd=str(project.cwd / "gone")).save(project.cwd)
+    monkeypatch.chdir("conf")
+    assert main(["resume", ".."]) == 2
+    assert "the folder that now holds backends.py" in capsys.readouterr().err
 
 
 def test_a_killed_run_loses_no_row_and_resumes_from_its_stored_plan(project):
@@ -105,6 +132,19 @@ def test_a_disk_that_fills_up_loses_no_earlier_row(project):
     assert project("resume", stopped.out).returncode == 0
     assert list(stopped.rows.rows) == list(range(1, 13))
     assert list(stopped.rows.median_us[: len(kept)]) == list(kept.median_us)
+
+
+def test_a_really_full_disk_is_no_fault_of_the_backend_that_meets_it(project):
+    (project.cwd / "disk").mkdir()
+    script = 'mount -t tmpfs -o size=200k none disk && "$@"; cp -r disk/run .'
+    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*prefix, "mkdir", "disk/run"], cwd=project.cwd).returncode:
+        pytest.skip("cannot mount a tmpfs")
+    words = ["scenario=double", backends("needs_a_library", "noisy"), "device=cpu", "out=disk/run"]
+    stopped = project(*words, prefix=prefix)
+    assert "No space left on device" in stopped.stderr
+    assert "resume disk/run" in stopped.stderr
+    assert list(sweeper.load(project.cwd / "run").status) == ["unavailable"]
 
 
 def test_parallel_groups_share_the_shapes_but_never_one_shape(project):

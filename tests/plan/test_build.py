@@ -97,6 +97,7 @@ def test_a_cpu_says_what_it_changes():
     small = request("scenario=allreduce_rmsnorm")
     assert {race.mode for race in small.plan.races} == {"eager"}
     assert any("graph" in note for note in small.notes)
+    assert any("uses none" in note for note in request("scenario=allreduce model=qwen2_7b").notes)
     assert any("preset=full" in note for note in request("scenario=prefill").notes)
     assert not any("preset=full" in note for note in request("scenario=prefill preset=full").notes)
 
@@ -152,11 +153,14 @@ def test_yaml_reads_the_same_however_it_was_saved(tmp_path, encoding):
         "scenario=sdpa_layouts backends=all",
         "scenario=allreduce_rmsnorm eps=1e-5 residual=self",
         "scenario=decode hf_config=./config.json",
+        "scenario=decode 'backends=[sdpa, ./é (1)/mine.py:fast]'",
+        "scenario=decode 'backends=[{name:a,prepare:é (1)/mine.py:fast}]'",
     ],
 )
 def test_rerun_reproduces_its_point(line, tmp_path):
     write("t.txt", "5\n6\n", tmp_path)
     write("config.json", '{"n_head": 4, "n_embd": 64}', tmp_path)
+    write("é (1)/mine.py", "def fast(problem): ...", tmp_path)
     whole = plan(line)
     for race in (whole.races[0], whole.races[-1]):
         point = list(race.points)[-1]

@@ -73,6 +73,16 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("model.q_heads=range(1,9000)", "over the limit of 5,000"),
         ("batch=" + "[" * 500, "nested deeper"),
         ("stray", "is not key=value"),
+        ("batch=[1, 8]", "a space ends a value"),
+        ("out=", "out= has no value"),
+        ("trace_column=tokens", "needs trace="),
+        ("trace=~nobody_at_all/t.csv", "cannot read"),
+        ("backends=[{name:a,prepare:sdpa}],[{name:a,prepare:triton}]", "two are named 'a'"),
+        ("backends=[__main__:fast]", "no module"),
+        ("env.MY_KEY=1,2", "cannot be swept"),
+        ("env.NCCL_ALGO=[Ring,Tree]", "sweep it as a,b"),
+        ("+hydra.job.env_set.A=1", "env.NAME="),
+        ("inline=true env.OMP_NUM_THREADS=1", "set it in the shell"),
     ],
 )
 def test_a_bad_key(refusal, tmp_path, words, expected):
@@ -91,6 +101,7 @@ def test_a_bad_key(refusal, tmp_path, words, expected):
         ("model=llama3_8b", "name a scenario"),
         ("reprot", "did you mean 'report'"),
         ("scenario=allreduce size=64MB", "write 64MiB"),
+        ("scenario=allreduce tp=8", "give nproc="),
         ("scenario=allreduce size=33", "element"),
         ("scenario=allreduce trace=t.csv", "takes no lengths from a trace"),
         ("scenario=decode device=cuda nproc=127", "GPU"),
@@ -99,6 +110,11 @@ def test_a_bad_key(refusal, tmp_path, words, expected):
 )
 def test_a_bad_command(refusal, line, expected):
     assert expected in refusal(line)
+
+
+def test_too_many_lengths_in_few_points(refusal, monkeypatch):
+    monkeypatch.setattr("sweeper.plan.limits.LENGTHS", 1000)
+    assert "limit of 1,000 requests" in refusal("scenario=paged_decode batch=range(1,60000)")
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))

@@ -37,6 +37,12 @@ def _fail(how):
         _spin_for_good()
     if how == "decline":
         raise sweeper.Unsupported("not my kind of shape")
+    if how == "fork":
+        if os.fork():
+            ctypes.string_at(0)
+        time.sleep(600)
+    if how == "tell":
+        raise ValueError(f"no entry with {os.environ['HUB_TOKEN']}")
     if how == "torchrun":
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)
@@ -63,6 +69,33 @@ def faulty(problem, how, rank=None, call=0, rows=None, unless=None):
 
     step()
     return step
+
+
+def unclean(problem, how, rank):
+    yield good(problem)
+    if problem.rank == rank:
+        _fail(how)
+    dist.barrier(problem.group)
+
+
+def late(problem, seconds):
+    """Not hung: it ends just after its time is up, and the next backend has its turn."""
+    time.sleep(seconds)
+    return good(problem)
+
+
+def careless(problem):
+    os.chdir("/")
+    return sweeper.Run(good(problem), detail=torch.float32)
+
+
+def staged(problem, stage):
+    return sweeper.Run(good(problem), stages={stage: lambda: None})
+
+
+def noisy(problem):
+    print("x" * 2**20)
+    return good(problem)
 
 
 def slow(problem, rank=0, seconds=0.005):
