@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .attention.launch import Launch
+from .launch import Launch
 from .symm_barrier import stage, total
 from .symm_workspace import Call, Workspace
 

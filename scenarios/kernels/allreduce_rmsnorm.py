@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from . import NotSupported
-from .attention.launch import Launch
+from .launch import Launch
 from .symm_barrier import stage, total
 from .symm_workspace import Call, Workspace
 

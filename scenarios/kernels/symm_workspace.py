@@ -10,7 +10,7 @@ import triton
 from torch import Tensor
 
 from . import NotSupported
-from .attention.launch import INTERPRETED, Launch
+from .launch import INTERPRETED, Launch
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 ALIGNMENT = 256  # bytes

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from ..launch import INTERPRETED
 from . import checks, decode, decode_hopper, prefill, prefill_hopper
 from .cache import Cache
-from .launch import INTERPRETED
 
 __all__ = ["plan_decode", "plan_paged_decode", "plan_paged_prefill", "plan_prefill"]
 

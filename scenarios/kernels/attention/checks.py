@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import NotSupported
-from .launch import INTERPRETED
+from ..launch import INTERPRETED
 
 MAX_HEAD_DIM = 256
 

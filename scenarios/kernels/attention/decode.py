@@ -10,10 +10,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import decode_hopper, group, launch, merge, schedule
+from ..launch import Launch
+from . import chips, decode_hopper, group, merge, schedule
 from .cache import Cache, load_new, locate, offset
 from .group import BLOCK_M
-from .launch import Launch
 from .softmax import absorb, dot, score_scale
 from .tasks import read_task
 
@@ -24,7 +24,7 @@ def plan(
     out: Tensor,  # contiguous, with q's elements
     new: tuple[Tensor, Tensor] | None = None,  # K and V [B,Hkv,D] of each request's last token
 ) -> Launch:
-    chip = launch.chip_of(q.device)
+    chip = chips.chip_of(q.device)
     members = q.shape[1] // cache.heads
     rows = min(max(4, triton.next_power_of_2(members)), BLOCK_M.value)
     columns = cache.heads * triton.cdiv(members, rows)

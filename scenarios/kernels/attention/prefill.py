@@ -9,9 +9,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from . import launch, prefill_hopper, schedule
+from ..launch import Launch
+from . import chips, prefill_hopper, schedule
 from .cache import Cache, locate, offset
-from .launch import Chip, Launch
 from .softmax import absorb, dot, score_scale
 from .tasks import read_task
 
@@ -23,7 +23,7 @@ def plan(
     out: Tensor,  # like q, less the batch dimension if its stride is 0
     causal: bool,
 ) -> Launch:
-    chip = launch.chip_of(q.device)
+    chip = chips.chip_of(q.device)
     group = q.shape[2] // cache.heads
     if chip.hopper and prefill_hopper.serves(q, cache):
         kernel, own = prefill_hopper.attend, prefill_hopper.arguments(cache)
@@ -58,7 +58,7 @@ def plan(
     )
 
 
-def _configure(chip: Chip, cache: Cache) -> dict[str, int]:
+def _configure(chip: chips.Chip, cache: Cache) -> dict[str, int]:
     roomy = chip.shared_bytes >= 200 << 10
     rows = 128 if roomy or cache.block_dim <= 128 else 64
     return {

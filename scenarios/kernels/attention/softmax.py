@@ -5,7 +5,7 @@ import math
 import triton
 import triton.language as tl
 
-from .launch import INTERPRETED
+from ..launch import INTERPRETED
 
 # Triton's interpreter multiplies bf16 as if it were integers.
 _WIDEN = tl.constexpr(INTERPRETED)

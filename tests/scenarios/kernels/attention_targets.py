@@ -10,12 +10,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from sweeper.scenarios.kernels import attention
-from sweeper.scenarios.kernels.attention import checks, launch
+from sweeper.scenarios.kernels.attention import checks, chips
 
 TARGETS = {
-    "sm90": (GPUTarget("cuda", 90, 32), launch.Chip(132, 227 << 10, 50 << 20, hopper=True)),
-    "sm89": (GPUTarget("cuda", 89, 32), launch.Chip(128, 99 << 10, 72 << 20, hopper=False)),
-    "gfx942": (GPUTarget("hip", "gfx942", 64), launch.Chip(304, 64 << 10, 4 << 20, hopper=False)),
+    "sm90": (GPUTarget("cuda", 90, 32), chips.Chip(132, 227 << 10, 50 << 20, hopper=True)),
+    "sm89": (GPUTarget("cuda", 89, 32), chips.Chip(128, 99 << 10, 72 << 20, hopper=False)),
+    "gfx942": (GPUTarget("hip", "gfx942", 64), chips.Chip(304, 64 << 10, 4 << 20, hopper=False)),
 }
 
 
@@ -28,7 +28,7 @@ def compile_for(name, kernel, heads):
         get_current_stream=lambda _: 0,
     )
     triton.runtime.driver.set_active(driver)
-    launch.chip_of, checks.INTERPRETED = lambda _: chip, True
+    chips.chip_of, checks.INTERPRETED = lambda _: chip, True
 
     q = torch.empty(2, 16, heads.q, heads.dim, dtype=heads.dtype)
     k = torch.empty(2, 16, heads.kv, heads.dim, dtype=heads.dtype)
