@@ -48,7 +48,8 @@ def allocate(site: Site) -> NormProblem:
 def fill(problem: NormProblem, site: Site) -> None:
     tile(problem.x, _normal(site, "x", site.rank))
     tile(problem.residual, _residual(site))
-    tile(problem.weight, _normal(site, "weight", 0))
+    weight = torch.randn(PERIOD, generator=site.generator("weight", 0), device=site.device)
+    tile(problem.weight, weight)
 
 
 def reference(problem: NormProblem, site: Site) -> list[Expected]:
@@ -69,7 +70,18 @@ def _residual(site: Site) -> Tensor:
 def _normal(site: Site, name: str, rank: int) -> Tensor:
     """One period of a rank's input, in fp32 but rounded to the point's dtype."""
     block = torch.randn(PERIOD, generator=site.generator(name, rank), device=site.device)
-    return block.to(site.dtype).float()
+    return (block * _deviations(site)).to(site.dtype).float()
+
+
+def _deviations(site: Site) -> Tensor:
+    """[PERIOD], alike on all ranks. The variance is 1 overall, but changes three times a row.
+
+    Were it even, the mean square of another token, or of part of a row, would pass the check.
+    """
+    stretch = torch.arange(PERIOD, device=site.device) // -(-site.shape["hidden"] // 3)
+    offset = torch.rand(1, generator=site.generator("variance", 0), device=site.device)
+    # Steps of the golden ratio cover the range evenly, and never come close to the last value.
+    return torch.sqrt(0.1 + 1.8 * ((offset + 0.618034 * stretch) % 1))
 
 
 SCENARIO = Scenario(

@@ -10,7 +10,7 @@ from torch import Tensor
 from sweeper import ConfigError, Expected, Param, Run, Scenario, Shape, Site, Work
 from sweeper.scenarios.attention.problems import DenseProblem
 from sweeper.scenarios.attention.reference import dense_reference
-from sweeper.scenarios.attention.steering import steer_dense
+from sweeper.scenarios.attention.steering import end_gain, steer_dense
 from sweeper.scenarios.communication.exchange import to_heads, to_tokens
 from sweeper.scenarios.communication.partition import local_kv_heads, partition
 from sweeper.scenarios.communication.problems import groups
@@ -74,12 +74,13 @@ def drive(problem: Slice, site: Site, prepare: Callable[[DenseProblem], Run]) ->
     inverse = to_tokens(local.q, tokens, heads, group)
     first: list[Tensor] = []  # the first output, which the last stage sends when timed by itself
 
-    def step() -> Tensor | None:
+    def step() -> object:
         forward()
         out = attention()
         if not first:  # the first call is never timed
-            if not _all_answered(out, local.q, cpu_group):
-                return None
+            fault = _fault(out, local.q, problem.q)
+            if _on_any_rank(out is None or fault is not None, cpu_group):
+                return fault  # ranks have different heads, so some may fail alone
             first.append(out)
         return inverse(out)
 
@@ -99,15 +100,15 @@ def allocate(site: Site) -> Slice:
 
 def fill(problem: Slice, site: Site) -> None:
     problem.kv_draw.fill_(site.draw)
-    problem.k.normal_(generator=site.generator("k"))
-    problem.v.normal_(generator=site.generator("v"))
+    problem.k.copy_(_drawn("k", site, site.rank))
+    problem.v.copy_(_drawn("v", site, site.rank))
     fill_q(problem, site)
 
 
 def fill_q(problem: Slice, site: Site) -> None:
     problem.q.normal_(generator=site.generator("q"))
     keys = _whole("k", problem, site)
-    steer_dense(DenseProblem(problem.q, keys, keys, causal=False))
+    steer_dense(DenseProblem(problem.q, keys, keys, causal=False), site.draw)
 
 
 def reference(problem: Slice, site: Site) -> Expected:
@@ -115,24 +116,36 @@ def reference(problem: Slice, site: Site) -> Expected:
     return dense_reference(DenseProblem(problem.q, k, v, causal=False), site)
 
 
-def _all_answered(out: object, q: Tensor, cpu_group: dist.ProcessGroup) -> bool:
-    """Ranks have different heads, so a backend may decline on some, and none may then go on."""
-    form = (list(out.shape), out.dtype) if isinstance(out, Tensor) else type(out)
-    if out is not None and form != (wanted := (list(q.shape), q.dtype)):
-        raise TypeError(f"attention must return a tensor like its q, {wanted}, not {form}")
-    declined = torch.tensor(int(out is None))
-    dist.all_reduce(declined, group=cpu_group)
-    return not declined
+def _fault(out: object, local_q: Tensor, q: Tensor) -> object:
+    """If `out` cannot be exchanged, a result that fails the check for the same reason."""
+    if not isinstance(out, Tensor):
+        return None if out is None else [out]
+    if out.shape != local_q.shape:
+        return out
+    if (out.dtype, out.device) != (q.dtype, q.device):
+        return out.new_zeros(q.shape)
+    return None
+
+
+def _on_any_rank(holds: bool, cpu_group: dist.ProcessGroup) -> bool:
+    count = torch.tensor(int(holds))
+    dist.all_reduce(count, group=cpu_group)
+    return bool(count)
 
 
 def _whole(name: str, problem: Slice, site: Site) -> Tensor:
     """All ranks' k or v, drawn again here, so that the check does not depend on an exchange."""
     site = replace(site, draw=int(problem.kv_draw))
-    slices = [
-        _empty(site, site.shape.kv_heads, rank).normal_(generator=site.generator(name, rank))
-        for rank in range(site.shape.world_size)
-    ]
-    return torch.cat(slices, dim=1)
+    return torch.cat([_drawn(name, site, rank) for rank in range(site.shape.world_size)], dim=1)
+
+
+def _drawn(name: str, site: Site, rank: int) -> Tensor:
+    shape = site.shape
+    x = _empty(site, shape.kv_heads, rank).normal_(generator=site.generator(name, rank))
+    for owner, token in (0, 0), (shape.world_size - 1, -1):
+        if name == "v" and rank == owner:
+            x[:, token] *= end_gain(shape["seq_len"], shape.head_dim)
+    return x
 
 
 def _empty(site: Site, heads: int, rank: int) -> Tensor:

@@ -10,7 +10,7 @@ from sweeper import Site, Write
 from .chunks import chunks
 from .paging import new_slots, paging, pools, slots_of
 from .problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
-from .steering import steer, steer_dense
+from .steering import end_gain, steer, steer_dense
 
 JUNK = 100.0  # swamps any output that reads it, yet a score against it is finite in fp16
 LAYOUTS = ("bshd", "bhsd", "fused_qkv")
@@ -32,12 +32,13 @@ def allocate_dense(
 
 def fill_dense(problem: DenseProblem, site: Site) -> None:
     _draw(problem, site, "k", "v")
+    problem.v[:, [0, -1]] *= end_gain(problem.v.shape[1], site.shape.head_dim)
     fill_dense_q(problem, site)
 
 
 def fill_dense_q(problem: DenseProblem, site: Site) -> None:
     _draw(problem, site, "q")
-    steer_dense(problem)
+    steer_dense(problem, site.draw)
 
 
 def allocate_paged_decode(site: Site) -> PagedDecodeProblem:
@@ -53,6 +54,7 @@ def allocate_paged_decode(site: Site) -> PagedDecodeProblem:
 def fill_paged_decode(problem: PagedDecodeProblem, site: Site) -> None:
     _fill_cache(problem, site, new_slots(problem))
     _draw(problem, site, "new_k", "new_v")
+    problem.new_v.mul_(_end_gains(site))
     fill_paged_decode_q(problem, site)
 
 
@@ -60,7 +62,7 @@ def fill_paged_decode_q(problem: PagedDecodeProblem, site: Site) -> None:
     _draw(problem, site, "q")
     alone = problem.kv_lens[:, None, None] == 1
     first = torch.where(alone, problem.new_k, problem.k_cache[problem.page_table[:, 0], 0])
-    steer(problem.q, first, problem.new_k, problem.kv_lens)
+    steer(problem.q, first, problem.new_k, None, problem.kv_lens, site.draw)
 
 
 def appended(problem: PagedDecodeProblem) -> list[Write]:
@@ -91,7 +93,9 @@ def fill_paged_prefill_q(problem: PagedPrefillProblem, site: Site) -> None:
         requests = torch.searchsorted(ends, tokens, right=True)
         positions = tokens + (problem.kv_lens - ends)[requests]
         first = problem.k_cache[problem.page_table[requests, 0], 0]
-        steer(q[rows], first, keys[slots_of(problem, requests, positions)], positions + 1)
+        following = torch.minimum(positions + 1, problem.kv_lens[requests] - 1)
+        last, hidden = (keys[slots_of(problem, requests, at)] for at in (positions, following))
+        steer(q[rows], first, last, hidden, positions + 1, site.draw)
 
 
 def _vectors(site: Site, *sizes: int) -> Tensor:
@@ -101,6 +105,11 @@ def _vectors(site: Site, *sizes: int) -> Tensor:
 def _draw(problem: object, site: Site, *names: str) -> None:
     for name in names:
         getattr(problem, name).normal_(generator=site.generator(name))
+
+
+def _end_gains(site: Site) -> Tensor:
+    gains = [end_gain(length, site.shape.head_dim) for length in site.shape["kv_lens"]]
+    return torch.tensor(gains, device=site.device)[:, None, None]  # [B,1,1]
 
 
 def _allocate_cache(site: Site) -> dict[str, Tensor]:
@@ -116,5 +125,8 @@ def _allocate_cache(site: Site) -> dict[str, Tensor]:
 def _fill_cache(problem: PagedProblem, site: Site, *unwritten_slots: Tensor) -> None:
     junk = torch.cat([paging(site).unused_slots.to(site.device), *unwritten_slots])
     _draw(problem, site, "k_cache", "v_cache")
+    requests = torch.arange(len(problem.kv_lens), device=site.device)
+    ends = torch.stack([torch.zeros_like(problem.kv_lens), problem.kv_lens - 1])  # [2,B]
+    pools(problem)[1][slots_of(problem, requests, ends)] *= _end_gains(site)
     for pool in pools(problem):
         pool.index_fill_(0, junk, JUNK)

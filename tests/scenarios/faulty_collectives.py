@@ -85,6 +85,24 @@ def weight_ignored(problem):
     return run
 
 
+def _normed_by(problem, mean_square):
+    split = process_group.split(problem)
+
+    def run():
+        _, out = split()
+        return (out * mean_square(out.float().square()).rsqrt()).to(out) * problem.weight, out
+
+    return run
+
+
+def half_the_row_measured(problem):
+    return _normed_by(problem, lambda squares: squares.chunk(2, 1)[0].mean(1, keepdim=True))
+
+
+def first_token_measured(problem):
+    return _normed_by(problem, lambda squares: squares[0].mean())
+
+
 def stored_norm(problem):
     answer = process_group.split(problem)()
     return lambda: answer
@@ -114,3 +132,16 @@ def kv_copied(problem):
 
 def none_on_rank_1(problem):
     return lambda: None if dist.get_rank() == 1 else _attend(problem.q, problem.k, problem.v)
+
+
+def heads_first(problem):
+    return lambda: _attend(problem.q, problem.k, problem.v).transpose(1, 2)
+
+
+def double_on_rank_1(problem):
+    dtype = torch.float64 if dist.get_rank() == 1 else problem.q.dtype
+    return lambda: _attend(problem.q, problem.k, problem.v).to(dtype)
+
+
+def with_lse(problem):
+    return lambda: (_attend(problem.q, problem.k, problem.v), None)

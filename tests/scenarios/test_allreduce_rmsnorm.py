@@ -7,6 +7,7 @@ from sweeper.scenarios.allreduce_rmsnorm import SCENARIO
 
 FAULTY = Path(__file__).with_name("faulty_collectives.py")
 FAULTS = ["residual_not_added", "weight_ignored", "stored_norm", "none"]
+FAULTS += ["half_the_row_measured", "first_token_measured"]
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +55,8 @@ def test_the_reason_names_the_output_that_is_wrong(rows):
 def test_a_stored_answer_is_wrong_and_none_is_no_pass(rows):
     assert set(rows.status["stored_norm"]) == {"wrong"}
     assert set(rows.status["none"]) == {"unsupported"}
+
+
+@pytest.mark.parametrize("backend", ["half_the_row_measured", "first_token_measured"])
+def test_a_mean_square_of_other_elements_is_wrong(rows, backend):
+    assert set(rows[rows.tokens > 1].status[backend]) == {"wrong"}

@@ -8,6 +8,11 @@ from sweeper.scenarios.ulysses import SCENARIO
 
 FAULTY = Path(__file__).with_name("faulty_collectives.py")
 STAGES = ["forward_all_to_all", "attention", "inverse_all_to_all"]
+MISSHAPEN = {
+    "heads_first": "output has shape",
+    "double_on_rank_1": "rank 1: output has dtype torch.float64",
+    "with_lse": "output is a tuple",
+}
 
 
 def shape(q_heads, kv_heads, ranks, seq_len=10):
@@ -58,7 +63,7 @@ def rows(module_cli):
     for name, q_heads, kv_heads in ("seven", 7, 7), ("cut", 14, 2):
         text = f"q_heads: {q_heads}\nkv_heads: {kv_heads}\nhead_dim: 32\nhidden: 64\n"
         (models / f"{name}.yaml").write_text(text)
-    names = ["attention", "last_key_dropped", "kv_copied", "none_on_rank_1"]
+    names = ["attention", "last_key_dropped", "kv_copied", "none_on_rank_1", *MISSHAPEN]
     bound = f"{{name:bound,prepare:{FAULTY}:kv_copied,kind:bound}}"
     backends = ",".join(["sdpa", bound, *(f"{FAULTY}:{name}" for name in names)])
     words = ["model=seven,cut", "nproc=4", "seq_len=10", "batch=[1,2]", f"backends=[{backends}]"]
@@ -79,6 +84,12 @@ def rows(module_cli):
 )
 def test_the_output_is_checked_against_the_whole_sequence(rows, backend, status):
     assert list(rows.status[backend]) == [status] * 4
+
+
+@pytest.mark.parametrize("backend", MISSHAPEN)
+def test_an_output_that_cannot_be_exchanged_is_wrong(rows, backend):
+    assert list(rows.status[backend]) == ["wrong"] * 4
+    assert all(MISSHAPEN[backend] in reason for reason in rows.reason[backend])
 
 
 def test_rows_show_the_ragged_split_and_each_stage(rows):

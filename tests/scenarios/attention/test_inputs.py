@@ -94,3 +94,35 @@ def test_a_bound_gets_a_new_q_alone(name):
     before = {key: x.clone() for key, x in vars(built.problem).items()}
     built.scenario.fill_bound(built.problem, later.site)
     assert {key for key, x in vars(built.problem).items() if not x.equal(before[key])} == {"q"}
+
+
+def worst_of_both_checks(name, hides=None, scores_in=torch.float32, **given):
+    """The error of attention in which row i does not see key j where `hides(j, i's last key)`."""
+    errors = []
+    for draw in (0, 1):
+        built, outputs = case(name, site={"draw": draw}, **given), []
+        for q, k, v, _ in requests(built.problem):
+            k, v = (x.float().repeat_interleave(q.shape[1] // k.shape[1], 1) for x in (k, v))
+            scores = torch.einsum("qhd,khd->hqk", q.float(), k).to(scores_in) * q.shape[-1] ** -0.5
+            keys = torch.arange(len(k))
+            hidden = (hides or torch.gt)(keys, keys[-len(q) :, None])
+            weight = scores.masked_fill(hidden, -torch.inf).softmax(-1)
+            outputs.append(torch.einsum("hqk,khd->qhd", weight.float(), v))
+        errors.append(built.error(torch.cat(outputs).to(q.dtype).view(built.problem.q.shape)))
+    return max(errors)
+
+
+@pytest.mark.parametrize("name", ["prefill", "paged_prefill"])
+@pytest.mark.parametrize("heads", [(2, 1, 64), (3, 1, 128)])
+def test_seeing_one_key_too_many_shows_after_a_long_prefix(name, heads):
+    given = {"heads": heads, "q_len": 4, "prefix": 16_000}
+    assert worst_of_both_checks(name, lambda key, last: key > last + 1, **given) > 0.2
+
+
+@pytest.mark.parametrize("name", ["decode", "paged_decode"])
+@pytest.mark.parametrize("heads", [(1, 1, 64), (2, 2, 4), (4, 2, 8), (4, 2, 16), (4, 2, 32)])
+def test_lone_and_narrow_heads_tell_a_dropped_key_from_16_bit_scores(name, heads):
+    given = {"heads": heads, "context": 32_768}
+    assert worst_of_both_checks(name, scores_in=torch.bfloat16, **given) < 0.05
+    assert worst_of_both_checks(name, lambda key, last: key == last, **given) > 0.05
+    assert worst_of_both_checks(name, lambda key, last: key == 0, **given) > 0.05

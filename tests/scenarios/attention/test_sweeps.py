@@ -49,11 +49,11 @@ def test_sdpa_layouts_is_one_of_two_ranks_of_the_video_model(smoke):
 def test_a_traced_row_reruns_as_the_same_point(cli):
     (cli.cwd / "lengths.txt").write_text("7\n30\n2\n")
     words = ("scenario=paged_decode,paged_prefill", "trace=lengths.txt", "batch=2")
-    rows = cli.sweep(*words, "backends=[sdpa]").rows.set_index("scenario")
+    rows = cli.sweep(*words, "backends=[sdpa]", "inline=true").rows.set_index("scenario")
     assert list(rows.kv_lens["paged_decode"]) == list(rows.q_lens["paged_prefill"]) == [7, 30]
     words = shlex.split(rows.rerun["paged_prefill"])
     given = [word for word in words if "=" in word and not word.startswith(("device", "timing"))]
-    assert list(cli.sweep(*given).rows.point_id) == [rows.point_id["paged_prefill"]]
+    assert list(cli.sweep(*given, "inline=true").rows.point_id) == [rows.point_id["paged_prefill"]]
 
 
 def test_a_request_of_length_0_is_refused_by_name(cli):
