@@ -1,7 +1,7 @@
 """`sweeper report RUN...`: findings, tables and plots from finished or unfinished runs."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from sweeper.commands import output
 from sweeper.report import data, gallery, summary, view, words
 from sweeper.report.dispatch import dispatch
-from sweeper.report.races import sections
+from sweeper.report.races import Section, sections
 from sweeper.report.rows import complete, records
 from sweeper.results.load import join, read, unfinished
 from sweeper.results.schema import Row
@@ -47,6 +47,7 @@ def main(argv: list[str]) -> int:
         rows = _named(complete(frame), tables)
         found = sections(rows)
         notices += [f"Only the rows with {' and '.join(options.where)}."] if options.where else []
+        notices += _nothing_to_show(rows, found, options.baseline)
         output.show(summary.document(rows, found, notices), options, found)
 
     if options.plots:
@@ -57,6 +58,15 @@ def main(argv: list[str]) -> int:
         more = f"; for the other {left_out:,}, pick rows with --where" if left_out else ""
         output.tell(f"Saved {words.counted(saved, 'plot')} in {options.plots}{more}.")
     return 0
+
+
+def _nothing_to_show(
+    rows: Sequence[Row], found: Sequence[Section], baseline: str | None
+) -> Iterator[str]:
+    if rows and not found:
+        yield "None of these backends serves these scenarios."
+    if baseline and (bare := [part.title for part in found if part.timed and not part.baseline]):
+        yield f"No speedups in {words.listed(bare)}: {baseline} has no time there."
 
 
 def _named(rows: list[Row], tables: Mapping[Path, pa.Table]) -> list[Row]:

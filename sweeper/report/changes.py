@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sweeper.errors import ConfigError
-from sweeper.report.rows import RUN_TO_RUN, grouped, interval, is_telling, is_timed
+from sweeper.report.rows import RUN_TO_RUN, grouped, interval, is_served, is_telling, is_timed
 from sweeper.report.significance import discoveries, p_slower
 from sweeper.results.nccl_log import BACKEND as LOG
 from sweeper.results.schema import Row
@@ -55,7 +55,8 @@ def compare(base: Sequence[Row], new: Sequence[Row], threshold: float) -> list[C
     changes = _judge(pairs, threshold)
     used = {id(row) for pair in pairs for row in pair}
     changes += [Change(row, None, "only in base") for row in base if id(row) not in used]
-    return changes + [Change(None, row, "only in new") for row in new if id(row) not in used]
+    changes += [Change(None, row, "only in new") for row in new if id(row) not in used]
+    return [c for c in changes if any(row and is_served(row) for row in (c.base, c.new))]
 
 
 def _by_point(base: Sequence[Row], new: Sequence[Row]) -> list[tuple[Row, Row]]:

@@ -2,16 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from statistics import geometric_mean
 
 from sweeper.report import words
 from sweeper.report.document import Remark
-from sweeper.report.races import Race, Section, Setting
+from sweeper.report.races import Race, Section
 from sweeper.report.rows import RUN_TO_RUN, grouped, is_telling
-from sweeper.results.schema import FAILED
-
-_MOST_STRETCHES = 4  # with more, there is no crossover to speak of
 
 
 def winners(section: Section) -> Iterator[Remark]:
@@ -25,7 +21,7 @@ def winners(section: Section) -> Iterator[Remark]:
     wins = Counter(race.winner for race in races if race.winner)
     first = max(contenders, key=lambda name: (wins[name], _closeness(races, name)))
     if len(contenders) > 1:
-        yield Remark(_tally(races, wins), "good" if wins else "")
+        yield Remark(_tally(races, wins, len(section.races)), "good" if wins else "")
     elif len({name for _, name, _ in section.entries()}) > 1:
         yield Remark(f"{first} is the only exact backend with a time.")
     if margins := _margins(section, first):
@@ -45,26 +41,10 @@ def exceptions(section: Section) -> Iterator[Remark]:
         seconds = {second for _, second in pairs}
         over = seconds.pop() if len(seconds) == 1 else "the next best"
         by = f"by {words.ratio(geometric_mean(leads))} over {over}" if leads else "unopposed"
+        if 0 < len(leads) < len(races):
+            by += f" ({len(races) - len(leads):,} more unopposed)"
+            races = [race for race, _ in pairs]
         yield Remark(f"{name} wins {by} at {_where(section, races)}.")
-
-
-def crossovers(section: Section, most: int = 6) -> Iterator[Remark]:
-    """Where the winner changes along an axis."""
-    found: dict[str, list[Setting]] = {}
-    changing = 0
-    for axis in section.axes:
-        for setting, races in section.along(axis).items():
-            stretches = _stretches(axis, races)
-            changing += len(stretches) > 1
-            if 1 < len(stretches) <= _MOST_STRETCHES:
-                found.setdefault(_crossover(axis, stretches), []).append(setting)
-    commonest = sorted(found, key=lambda text: -len(found[text]))[:most]
-    for text in commonest:
-        where = words.listed(map(words.settings, found[text]), 2, "; ")
-        yield Remark(f"{text} ({where})." if where else f"{text}.")
-    if rest := changing - sum(len(found[text]) for text in commonest):
-        series = f"{rest:,} {'more ' if commonest else ''}series of shapes"
-        yield Remark(f"The winner changes along {series}.", "faint")
 
 
 def stage_shares(section: Section) -> Iterator[Remark]:
@@ -94,6 +74,8 @@ def limits(section: Section) -> Iterator[Remark]:
         text += furthest if low_text != high_text else ""
         if any(share > 105 and race.facets["l2"] == "warm" for share, race in rated):
             text += ". Warm inputs come from the cache, and can beat it"
+        elif any(share > 100.5 for share, _ in rated):
+            text += ". The roof is a measured copy or matmul, and no hard limit"
         yield Remark(f"{text}.")
     if moving := [(row["busbw_gb_s"], race) for race, row in best if row["busbw_gb_s"]]:
         peak, race = max(moving, key=lambda pair: pair[0])
@@ -114,18 +96,20 @@ def _why_no_winner(section: Section) -> str:
     return "only bounds and approximate backends have a time"
 
 
-def _tally(races: Sequence[Race], wins: Counter[str]) -> str:
+def _tally(races: Sequence[Race], wins: Counter[str], shapes: int) -> str:
     ties = [race for race in races if not race.winner]
     tied = words.listed(dict.fromkeys(name for race in ties for name in race.leaders))
     if not wins:
         return f"No backend is clearly fastest: {tied} tie within the noise."
     (first, count), *others = wins.most_common()
-    if count == len(races):
-        return f"{first} is fastest{' on every shape' if count > 1 else ''}."
-    text = f"{first} is fastest on {count:,} of {len(races):,} shapes"
+    text = f"{first} is fastest"
+    if shapes > 1:
+        text += " on every shape" if count == shapes else f" on {count:,} of {shapes:,} shapes"
     text += "".join(f", {name} on {number:,}" for name, number in others)
     if ties:
         text += f"; {len(ties):,} {'is a tie' if len(ties) == 1 else 'are ties'}"
+    if alone := sum(len(race.ranking) == 1 for race in races):
+        text += f"; on {alone:,}, no other exact backend has a time"
     return f"{text}."
 
 
@@ -157,39 +141,19 @@ def _where(section: Section, races: Sequence[Race]) -> str:
     """The races by name, or, if they are many, by what they have in common."""
     if len(races) <= 2:
         return "; ".join(map(section.name, races))
-    traits = []
+    traits, alike = [], section.races
     for key in section.keys:
         own = list(dict.fromkeys(race.facets.get(key) for race in races))
         everywhere = {race.facets.get(key) for race in section.races}
         if len(own) == 1 and own[0] is not None:
             traits.append(words.setting(key, own[0]))
+            alike = [race for race in alike if race.facets.get(key) == own[0]]
         elif key in section.axes:
             ends = sorted(race.facets[key] for race in races)
             if any(not ends[0] <= item <= ends[-1] for item in everywhere):
                 traits.append(f"{words.setting(key, ends[0])} to {words.value(key, ends[-1])}")
+                alike = [race for race in alike if ends[0] <= race.facets[key] <= ends[-1]]
     if traits:
-        return f"{len(races):,} shapes with {', '.join(traits)}"
+        among = f" of the {len(alike):,}" if len(alike) > len(races) else ""
+        return f"{len(races):,}{among} shapes with {', '.join(traits)}"
     return words.listed(map(section.name, races), 2, "; ")
-
-
-def _stretches(axis: str, races: Sequence[Race]) -> list[tuple[str | None, list[str]]]:
-    """The winners along `axis`, each with the values at which it wins in a row."""
-    # That a backend failed somewhere does not make another the faster one there.
-    rivals = {race.winner for race in races}
-    decided = [
-        race
-        for race in sorted(races, key=lambda race: race.facets[axis])
-        if race.winner
-        and not any(n in rivals and r["status"] in FAILED for n, r in race.rows.items())
-    ]
-    return [
-        (name, [words.value(axis, race.facets[axis]) for race in own])
-        for name, own in groupby(decided, lambda race: race.winner)
-    ]
-
-
-def _crossover(axis: str, stretches: Sequence[tuple[str | None, list[str]]]) -> str:
-    (first, start), *middle, (last, end) = stretches
-    between = "".join(f"{name} at {words.span(at[0], at[-1])}, " for name, at in middle)
-    winners = f"{first} wins up to {start[-1]}, {between}and {last} from {end[0]}"
-    return f"Crossover in {words.title(axis)}: {winners}"

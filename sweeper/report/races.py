@@ -19,6 +19,7 @@ from sweeper.report.rows import (
     facets,
     grouped,
     interval,
+    is_served,
     is_timed,
     mapping,
 )
@@ -27,6 +28,7 @@ from sweeper.results.schema import Row
 Setting = tuple[tuple[str, Any], ...]
 
 _KINDS = {"approximate": 1, "bound": 2}
+_REPEAT = "repeat"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,8 @@ class Section:
     @cached_property
     def axes(self) -> list[str]:
         """The numeric keys, the one with the most values first."""
-        found = {key: {race.facets.get(key) for race in self.races} for key in self.keys}
+        keys = [key for key in self.keys if key != _REPEAT]
+        found = {key: {race.facets.get(key) for race in self.races} for key in keys}
         numeric = [key for key in found if all(type(v) in (int, float) for v in found[key])]
         return sorted(numeric, key=lambda key: -len(found[key]))
 
@@ -116,7 +119,8 @@ class Section:
 def sections(rows: Sequence[Row]) -> list[Section]:
     several_runs = len({row["run_id"] for row in rows}) > 1
     found = []
-    for (run, scenario), own in grouped(rows, lambda r: (r["run_id"], r["scenario"])).items():
+    served = filter(is_served, rows)
+    for (run, scenario), own in grouped(served, lambda r: (r["run_id"], r["scenario"])).items():
         races = _races(own)
         keys, common = tell_apart([race.facets for race in races])
         title = f"{scenario} ({run})" if several_runs else scenario
@@ -169,7 +173,7 @@ def _races(rows: Sequence[Row]) -> list[Race]:
     if len(alike) < len(races):
         for twins in alike:
             for number, race in enumerate(twins, 1):
-                race.facets["repeat"] = number
+                race.facets[_REPEAT] = number
     return list(races.values())
 
 

@@ -62,6 +62,11 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def is_served(row: Row) -> bool:
+    """False where a backend was listed for the sake of another of the sweep's scenarios."""
+    return (row["status"], row["reason"]) != ("unsupported", f"it does not serve {row['scenario']}")
+
+
 def is_timed(row: Row) -> bool:
     return bool(row["status"] == "ok" and row["median_us"] and 0 < row["median_us"] < math.inf)
 

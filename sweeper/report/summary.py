@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from sweeper.report import findings, tables, troubles, words
+from sweeper.report.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
 from sweeper.report.races import Section
-from sweeper.report.rows import grouped
+from sweeper.report.rows import grouped, is_served
 from sweeper.results.schema import Row
 
 
@@ -26,7 +27,7 @@ def document(
 
 def brief(section: Section) -> Part:
     """What is worth a look straight after a sweep."""
-    remarks = [*findings.winners(section), *findings.crossovers(section, most=2)]
+    remarks = [*findings.winners(section), *crossovers(section, most=2)]
     return Part(
         section.title,
         words.settings(section.common),
@@ -39,7 +40,7 @@ def _part(section: Section) -> Part:
     remarks = [
         *findings.winners(section),
         *findings.exceptions(section),
-        *findings.crossovers(section),
+        *crossovers(section),
         *findings.stage_shares(section),
         *findings.limits(section),
         *_troubles(section),
@@ -59,7 +60,7 @@ def _tables(section: Section) -> list[Table]:
 
 
 def _subtitle(rows: Sequence[Row]) -> str:
-    statuses = grouped(rows, lambda row: row["status"])
+    statuses = grouped(filter(is_served, rows), lambda row: row["status"])
     counts = ", ".join(f"{len(own):,} {status}" for status, own in statuses.items())
     started = [row["started_at"] for row in rows if row["started_at"]]
     when = f"{min(started):%Y-%m-%d %H:%M} UTC" if started else ""

@@ -40,6 +40,8 @@ def ratio(value: float) -> str:
 
 
 def percent(value: float) -> str:
+    if value < 0.01:
+        return "<0.01%"
     return f"{value:.0f}%" if value >= 1 else f"{value:.1g}%"
 
 

@@ -83,3 +83,68 @@ def test_a_point_that_is_there_twice_is_shown_twice(make, command):
 def test_one_backend_races_itself_in_several_settings(make, command):
     rows = [make.row("mine", n, backend_options=f'{{"block": {n}}}') for n in (64, 128)]
     assert "mine(block=64) is fastest" in command("report", make.save(rows)).prose
+
+
+def series(make, **times):
+    """Each backend's times at batch 1, 2, 4, ...; a status in place of a time."""
+    return make.save(
+        [
+            make.row(name, None, {"batch": 2**power}, status=time)
+            if isinstance(time, str)
+            else make.row(name, time, {"batch": 2**power})
+            for name, own in times.items()
+            for power, time in enumerate(own)
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("mine", "expected"),
+    [
+        ([5, 20], "mine wins at 1, and sdpa at 2."),
+        ([5, 10, 5, 20], "mine wins up to 4, and sdpa from 8."),
+        (["wrong", 5, 5, 20, 10], "mine wins at 2 to 4, and sdpa at 8."),
+        ([5, "wrong", 5, 20], "mine wins at 1, mine at 4, and sdpa from 8."),
+        ([5, 5, "unsupported"], "mine wins up to 2, and sdpa from 4, where mine did not run."),
+    ],
+)
+def test_a_crossover_claims_no_shape_that_was_not_won(make, command, mine, expected):
+    said = command("report", series(make, sdpa=[10] * len(mine), mine=mine))
+    assert f"Crossover in batch: {expected}" in said.prose
+
+
+def test_repeats_of_a_point_are_no_axis(make, command):
+    rows = [make.row(*pair) for pair in [("sdpa", 10), ("mine", 5), ("sdpa", 10), ("mine", 20)]]
+    assert "Crossover" not in command("report", make.save(rows)).prose
+
+
+def test_shapes_without_a_contest_are_told_apart(make, command):
+    said = command("report", series(make, sdpa=[10, 10, "oom"], mine=[20, "unsupported", "oom"]))
+    assert "fastest on 2 of 3 shapes; on 1, no other exact backend has a time." in said.prose
+
+
+def test_wins_are_not_stretched_over_the_shapes_between_them(make, command):
+    said = command("report", series(make, sdpa=[10] * 8, mine=[5, 20, 5, 5, 20, 20, 20, 20]))
+    assert "at 3 of the 4 shapes with batch=1 to 8" in said.prose
+
+
+def test_a_backend_that_is_there_for_another_scenario_is_passed_over(make, command):
+    idle = make.row("paged", None, status="unsupported", reason="it does not serve decode")
+    run = make.save([make.row("sdpa", 10), idle])
+    assert not any(word in command("report", run).out for word in ("unsupported", "the only"))
+    assert len(command("report", run, "--format=json").json) == 2
+    assert "None of these backends serves" in command("report", run, "--where=backend=paged").prose
+    assert command("compare", run, run, "--format=json").json["counts"] == {"same": 1}
+    assert command("compare", make.save([make.row("paged", 10)], "before"), run).status == 1
+
+
+def test_a_baseline_without_a_time_is_pointed_out(make, command):
+    run = make.save([make.row("sdpa", 10), make.row("mine", None, status="oom")])
+    said = command("report", run, "--baseline=mine")
+    assert "No speedups in decode: mine has no time there." in said.prose
+
+
+def test_the_ends_of_the_roofline_are_readable(make, command):
+    rows = [make.row("sdpa", 10, {"batch": n}, roofline_pct=p) for n, p in ((1, 2e-5), (2, 102.0))]
+    said = command("report", make.save(rows))
+    assert "<0.01% to 102% of the roofline" in said.prose and "no hard limit" in said.prose

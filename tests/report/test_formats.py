@@ -217,3 +217,8 @@ def test_the_page_in_a_browser(make, command, tmp_path):
     )
     # Every plot shows; nothing sticks out of a phone's width; the filter keeps 8 ranks or 8 MiB.
     assert re.search("<title>(.*)</title>", done.stdout)[1] == "12 360 9", done.stderr
+
+
+def test_a_long_title_may_fold_on_the_page_and_is_still_text(make, command):
+    page = command("report", make.save([make.row("<b>_x", 10)]), "--format=html").out
+    assert "&lt;b&gt;_<wbr>x" in page
