@@ -7,10 +7,11 @@ from statistics import geometric_mean
 from sweeper.report import words
 from sweeper.report.changes import FAILING, Change, Verdict, is_log
 from sweeper.report.document import Cell, Column, Document, Part, Remark, Table, Tone
+from sweeper.report.origin import origin
 from sweeper.report.races import backend_names, tell_apart
 from sweeper.report.rows import Facets, facets, grouped, is_timed
 from sweeper.report.significance import FEWEST_SAMPLES
-from sweeper.report.tables import key_cells, key_columns, origin
+from sweeper.report.tables import key_cells, key_columns
 from sweeper.results.schema import Row
 
 # In the order in which they are listed.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sweeper.report import findings, tables, troubles, words
+from sweeper.report import findings, origin, tables, troubles, words
 from sweeper.report.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
 from sweeper.report.races import Section
@@ -15,7 +15,7 @@ def document(
 ) -> Document:
     """A part for each section, then the environment."""
     parts = [_part(section) for section in sections]
-    if rows and (environment := tables.environment(rows)).lines:
+    if rows and (environment := origin.environment(rows)).lines:
         parts.append(Part("Environment", tables=[environment]))
     scenarios = dict.fromkeys(row["scenario"] for row in rows)
     title = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)

@@ -7,25 +7,8 @@ from statistics import geometric_mean
 from sweeper.report import words
 from sweeper.report.document import Cell, Column, Table
 from sweeper.report.races import Race, Section, Setting
-from sweeper.report.rows import can_win, grouped, interval, is_telling, is_timed, mapping
+from sweeper.report.rows import can_win, interval, is_telling, is_timed
 from sweeper.results.schema import FAILED, NOT_RUN, Row
-
-_ORIGIN = {
-    "device_name": "device",
-    "compute_capability": "compute capability",
-    "sm_clock_mhz": "SM clock, MHz",
-    "ceiling_gb_s": "copy ceiling, GB/s",
-    "ceiling_tflops": "matmul ceiling, TFLOP/s",
-    "driver_version": "driver",
-    "cuda_version": "CUDA",
-    "rocm_version": "ROCm",
-    "cudnn_version": "cuDNN",
-    "nccl_version": "NCCL",
-    "torch_version": "torch",
-    "sweeper_version": "sweeper",
-    "seed": "seed",
-}
-_MEASURED = ("sm_clock_mhz", "ceiling_gb_s", "ceiling_tflops")
 
 
 def times(section: Section) -> Table | None:
@@ -117,34 +100,6 @@ def stages(section: Section) -> Table | None:
         lines.append([*key_cells(race.setting(section.keys)), Cell(backend), *cells])
     legend = "Each stage is also timed alone, so the stages need not add up to the total."
     return Table("Stages", columns, lines, len(section.keys) + 1, legend)
-
-
-def environment(rows: Sequence[Row]) -> Table:
-    """Where the rows were measured: a column for each run."""
-    runs = {run: origin(own) for run, own in grouped(rows, lambda row: row["run_id"]).items()}
-    names = dict.fromkeys(name for facts in runs.values() for name in facts)
-    columns = [Column(text or "", numeric=False) for text in ("run", *runs)]
-    lines = [
-        [Cell(name), *(Cell(facts.get(name, "-")) for facts in runs.values())] for name in names
-    ]
-    return Table("", columns, lines)
-
-
-def origin(rows: Sequence[Row], measured: bool = True) -> dict[str, str]:
-    """The hardware, versions and variables behind the rows, and perhaps what was measured of it."""
-    facts = {}
-    for column, name in _ORIGIN.items():
-        if seen := {row[column] for row in rows} - {None}:
-            if column not in _MEASURED:
-                facts[name] = words.listed(sorted(map(str, seen)))
-            elif measured:
-                facts[name] = words.span(words.figure(min(seen)), words.figure(max(seen)))
-    pairs = {(f"backend {row['backend']}", row["backend_version"]) for row in rows}
-    for text in {row["worker_env"] for row in rows}:
-        pairs |= {(name, str(content)) for name, content in mapping(text).items()}
-    for name, own in grouped(sorted(p for p in pairs if p[1]), lambda pair: pair[0]).items():
-        facts[name] = words.listed(content for _, content in own)
-    return facts
 
 
 def key_columns(keys: Iterable[str], numeric: Sequence[str] = ()) -> list[Column]:
