@@ -37,10 +37,14 @@ def read_registry(conf: Conf) -> Registry:
                     (interface, _amend(_bare(name, target, where), entry, where))
                     for interface, target in prepare.items()
                 )
-            elif str(prepare) in registry:
+            elif isinstance(prepare, str) and ":" not in prepare and not prepare.endswith(".py"):
+                try:
+                    bases = registry[values.choice(prepare, "backend", registry)]
+                except ConfigError as error:
+                    raise ConfigError(f"{where}: {error}") from None
                 registry[name] = {
                     interface: _amend(replace(base, name=name), entry, where)
-                    for interface, base in registry[str(prepare)].items()
+                    for interface, base in bases.items()
                 }
             else:
                 registry[name] = {ANY: _amend(_bare(name, prepare, where), entry, where)}

@@ -52,13 +52,18 @@ def build(overrides: Overrides) -> Request:
     cluster = placement.read_cluster(whole_run("nnodes"), whole_run("rdzv_endpoint"))
     registry = read_registry(conf)
     parts: list[tuple[Job, Shapes]] = []
-    points = 0
+    points = requests = 0
     for setup in setups:
         job = read_job(setup, conf, registry, device, cluster, note)
         parts.append((job, shapes := Shapes(setup, device, note)))
         if (points := points + shapes.count() * len(job.backends)) > limits.POINTS:
             raise ConfigError(
                 f"the plan has {points:,} points or more, over the limit of {limits.POINTS:,}"
+            )
+        if (requests := requests + shapes.count_requests()) > limits.REQUESTS:
+            raise ConfigError(
+                f"the plan lists the lengths of {requests:,} requests or more, over the limit of "
+                f"{limits.REQUESTS:,}: sweep fewer batches, or smaller ones"
             )
     _check_whole(parts, note)
     jobs, races = _expand(parts)
@@ -117,18 +122,9 @@ def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Race]]:
     jobs: list[Job] = []
     races: list[Race] = []
     seen: set[str] = set()
-    lengths = 0
     for job, shapes in parts:
         for singles in shapes.jobs():
-            own = []
-            for race in _races(job, len(jobs), shapes.setup, singles, seen):
-                own.append(race)
-                lengths += sum(len(one) for one in race.params.values() if isinstance(one, list))
-                if lengths > limits.LENGTHS:
-                    raise ConfigError(
-                        f"the plan is over the limit of {limits.LENGTHS:,} requests' lengths in "
-                        "all its shapes: sweep fewer batches, or smaller ones"
-                    )
+            own = list(_races(job, len(jobs), shapes.setup, singles, seen))
             if own:
                 largest = max(race.work.message_bytes or 0 for race in own)
                 jobs.append(replace(job, max_bytes=largest))

@@ -1,7 +1,7 @@
 """Limits, well above real use, that turn a slip into a quick refusal. docs/configs.md has them."""
 
 POINTS = 1_000_000  # in a plan
-LENGTHS = 10_000_000  # of requests, in all of a plan's shapes
+REQUESTS = 20_000_000  # in all of a plan's ragged batches, as it lists each one's length
 SETUPS = 5_000  # combinations of the swept keys that are not parameters: model, nproc, env...
 RANKS_PER_NODE = 128
 NODES = 1024

@@ -62,15 +62,22 @@ class Shapes:
             grids = [grid for grid in grids if str(grid["label"][0]).lower() in wanted]
         self.grids = list({repr(grid): grid for grid in grids}.values())
 
-    def count(self) -> int:
-        """How many shapes all the setup's jobs have, worked out without making them."""
+    def count(self, weight: str | None = None) -> int:
+        """How many shapes all the jobs have, or the sum of their `weight`. None is made for it."""
+
+        def size(name: str, axis: list[Any]) -> int:
+            return sum(axis) if name == weight else len(axis)
+
         given = 1
         for name, axis in self.setup.params.items():
-            given *= sum(
-                1 if type(value) is int else len(values.sweep(self.params[name], value, name))
-                for value in axis
-            )
-        return given * sum(math.prod(map(len, grid.values())) for grid in self.grids)
+            param = self.params[name]
+            read = ([one] if type(one) is int else values.sweep(param, one, name) for one in axis)
+            given *= sum(size(name, own) for own in read)
+        return given * sum(math.prod(itertools.starmap(size, grid.items())) for grid in self.grids)
+
+    def count_requests(self) -> int:
+        ragged = any(param.kind == "lengths" for param in self.params.values())
+        return self.count(weight="batch") if ragged else 0
 
     def jobs(self) -> Iterator[Iterator[dict[str, Any]]]:
         """For each combination of the command line's parameters, its single shapes."""

@@ -121,5 +121,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> ConfigError:
     index = error.problem_mark.line
     if re.match(r" *\t", "".join(text.split("\n")[index : index + 1])):
         return ConfigError(f"{path}, line {index + 1}: a tab indents this line: use spaces")
+    if found := re.search("[:-]\N{NO-BREAK SPACE}|^ *\N{NO-BREAK SPACE}", text, re.MULTILINE):
+        line = text.count("\n", 0, found.end()) + 1
+        return ConfigError(f"{path}, line {line}: a no-break space is no space to YAML: retype it")
     problem = " ".join(filter(None, [error.context, error.problem]))
     return ConfigError(f"{path}, line {index + 1}: not valid YAML: {problem}")

@@ -72,6 +72,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("batch=range(1,2000) context=range(1,2000)", "over the limit of 1,000,000"),
         ("model.q_heads=range(1,9000)", "over the limit of 5,000"),
         ("batch=" + "[" * 500, "nested deeper"),
+        ("batch=range(1,60000) context=64", "1,799,970,000 requests"),
         ("stray", "is not key=value"),
         ("batch=[1, 8]", "a space ends a value"),
         ("out=", "out= has no value"),
@@ -112,9 +113,10 @@ def test_a_bad_command(refusal, line, expected):
     assert expected in refusal(line)
 
 
-def test_too_many_lengths_in_few_points(refusal, monkeypatch):
-    monkeypatch.setattr("sweeper.plan.limits.LENGTHS", 1000)
-    assert "limit of 1,000 requests" in refusal("scenario=paged_decode batch=range(1,60000)")
+def test_an_entry_that_builds_on_a_misspelt_backend(refusal, tmp_path):
+    (tmp_path / "conf/backend").mkdir(parents=True)
+    (tmp_path / "conf/backend/mine.yaml").write_text("mine: {prepare: spda}")
+    assert "mine.yaml: mine: unknown backend 'spda': did you" in refusal("scenario=decode")
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))
@@ -129,6 +131,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" 
         ("shapes:\n- {batch: 010, context: 8}", "starts with a zero"),
         ("dtype: bf16\nDTYPE: fp16", "line 3: the key 'dtype' is repeated"),
         ("timing:\n\tsamples: 3", "line 3: a tab"),
+        ("dtype:\N{NO-BREAK SPACE}fp16\ntp: 2", "line 2: a no-break space"),
         ("shapse: []", "did you mean 'shapes'"),
         ("timing: {sample: 3}", "did you mean 'samples'"),
         ("timing: 3", "must be a mapping"),
