@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("what", nargs="?", choices=["scenarios", "models", "backends"])
     parser.add_argument("--config-dir", help="a folder to read before ./conf")
     arguments = parser.parse_args(argv)
-    conf = Conf(arguments.config_dir, "conf")
+    conf = Conf.of_user(arguments.config_dir)
     sections = {"scenarios": _scenarios, "models": _models, "backends": _backends}
     shown = [sections[arguments.what]] if arguments.what else sections.values()
     print("\n\n".join("\n".join(section(conf)) for section in shown))

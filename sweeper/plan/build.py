@@ -35,7 +35,7 @@ class Request:
 
 
 def build(overrides: Overrides) -> Request:
-    conf = Conf(overrides.config_dir, "conf")
+    conf = Conf.of_user(overrides.config_dir)
     setups = read_setups(overrides, conf)
     notes: dict[str, None] = {}
     note: Callable[[str], None] = notes.setdefault

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -60,6 +60,12 @@ class Conf:
             if not path.name.startswith(".")
         }
         return dict(sorted(found.items()))
+
+    @classmethod
+    def of_user(cls, config_dir: str | None) -> Self:
+        if config_dir is not None and not (config_dir and Path(config_dir).is_dir()):
+            raise ConfigError(f"--config-dir: {values.brief(config_dir)} is not a folder")
+        return cls(config_dir, "conf")
 
     def choose(self, group: str, name: object) -> str:
         for folder in self.folders:

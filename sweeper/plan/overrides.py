@@ -41,8 +41,6 @@ def parse(words: Sequence[str]) -> Overrides:
             continue
         if option in ("-cd", "--config-dir"):
             result.config_dir = text or next(rest, "")
-            if not result.config_dir or not Path(result.config_dir).is_dir():
-                raise ConfigError(f"--config-dir: {brief(result.config_dir)} is not a folder")
         elif option in ("-c", "--cfg"):
             result.show_config = True
             if (text or next(rest, "job")) != "job":

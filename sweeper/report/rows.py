@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sweeper.errors import ConfigError
-from sweeper.results.schema import COLUMNS, Row
+from sweeper.results.schema import COLUMNS, NOT_SERVED, Row
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -64,7 +64,8 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def is_served(row: Row) -> bool:
     """False where a backend was listed for the sake of another of the sweep's scenarios."""
-    return (row["status"], row["reason"]) != ("unsupported", f"it does not serve {row['scenario']}")
+    reason = NOT_SERVED.format(scenario=row["scenario"])
+    return (row["status"], row["reason"]) != ("unsupported", reason)
 
 
 def is_timed(row: Row) -> bool:

@@ -3,7 +3,7 @@
 A scenario's parameters, declared work and stages add columns of their own, typed by their values.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ SCHEMA_VERSION = 1
 Row = dict[str, Any]
 
 NOT_RUN = frozenset({"unavailable", "unsupported"})
+NOT_SERVED = "it does not serve {scenario}"  # an `unsupported` reason that reports leave out
 FAILED = frozenset({"wrong", "error", "oom", "crashed", "timeout", "skipped"})
 
 _TEXT, _INT, _REAL = pa.string(), pa.int64(), pa.float64()
@@ -104,9 +105,27 @@ COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 
 def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """Rows as a table with every fixed column. Times are datetimes or microseconds since 1970."""
-    own = dict.fromkeys(name for row in rows for name in row if name not in COLUMNS)
-    names = [*_BEFORE_PARAMETERS, *own, *_AFTER_PARAMETERS]
+    names = _in_order(name for row in rows for name in row)
     return pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
+
+
+def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    """The rows of all `tables`, as `to_table` would have typed them together."""
+    columns = {}
+    for name in _in_order(name for table in tables for name in table.column_names):
+        parts = [t[name] if name in t.column_names else pa.nulls(len(t)) for t in tables]
+        types = {part.type for part in parts} - {pa.null()}
+        if len(types) == 1:
+            pieces = [pa.table({name: part}) for part in parts]
+            columns[name] = pa.concat_tables(pieces, promote_options="default")[name]
+        else:
+            columns[name] = _column(name, [value for part in parts for value in part.to_pylist()])
+    return pa.table(columns)
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    own = (name for name in dict.fromkeys(names) if name not in COLUMNS)
+    return [*_BEFORE_PARAMETERS, *own, *_AFTER_PARAMETERS]
 
 
 def _column(name: str, values: list[Any]) -> pa.Array:

@@ -9,17 +9,20 @@ import fcntl
 import json
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sweeper.errors import ConfigError, RunError
-from sweeper.results.schema import SCHEMA_VERSION, Row, to_table
+from sweeper.results.schema import SCHEMA_VERSION, Row, concat, to_table
 
 RESULTS = "results.parquet"
 _JOURNALS = "rows-*.jsonl"
+_PART = 2000  # rows
 
 
 class Journal:
@@ -86,13 +89,15 @@ def read_parquet(path: Path) -> pa.Table:
 def read_run(folder: Path) -> pa.Table:
     """The rows of a run, be it finished, killed or still going."""
     # Journals first: one that `compact` deletes meanwhile is by then part of the Parquet file.
-    newer = [row for path in sorted(folder.glob(_JOURNALS)) for row in _read_journal(path)]
+    newer = [part for path in sorted(folder.glob(_JOURNALS)) for part in _read_journal(path)]
     stored = read_parquet(folder / RESULTS) if (folder / RESULTS).exists() else to_table([])
     if not newer:
         return stored
-    rows = list({row["point_id"]: row for row in stored.to_pylist() + newer}.values())
-    _set_speedups(rows)
-    return to_table(rows)
+    table = concat([stored, *newer])
+    latest = {point: index for index, point in enumerate(table["point_id"].to_pylist())}
+    if len(latest) < len(table):
+        table = table.take(list(latest.values()))
+    return _with_speedups(table)
 
 
 def compact(folder: Path) -> pa.Table:
@@ -125,18 +130,17 @@ def _check_version(version: object, path: Path) -> None:
         )
 
 
-def _read_journal(path: Path) -> list[Row]:
-    try:
-        lines = path.read_bytes().split(b"\n")
-    except FileNotFoundError:
-        return []
-    rows = []
-    for line in lines:
-        with suppress(ValueError):  # cut short by a kill or a full disk: that point has no row
-            rows.append(json.loads(line))
-    for version in {row.get("schema_version") for row in rows}:
-        _check_version(version, path)
-    return rows
+def _read_journal(path: Path) -> Iterator[pa.Table]:
+    """In parts, as rows take ten times the memory in Python that they take in Arrow."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        while lines := list(islice(file, _PART)):
+            rows = []
+            for line in lines:
+                with suppress(ValueError):  # cut short by a kill or a full disk: it is no row
+                    rows.append(json.loads(line))
+            for version in {row.get("schema_version") for row in rows}:
+                _check_version(version, path)
+            yield to_table(rows)
 
 
 def _is_open(path: Path) -> bool:
@@ -148,8 +152,12 @@ def _is_open(path: Path) -> bool:
     return False
 
 
-def _set_speedups(rows: list[Row]) -> None:
-    times = {(row["shape_id"], row["backend"]): row.get("median_us") for row in rows}
-    for row in rows:
-        baseline, own = times.get((row["shape_id"], row["baseline"])), row.get("median_us")
-        row["speedup"] = baseline / own if baseline and own else None
+def _with_speedups(table: pa.Table) -> pa.Table:
+    shapes, backends, baselines, medians = (
+        table[name].to_pylist() for name in ("shape_id", "backend", "baseline", "median_us")
+    )
+    times = dict(zip(zip(shapes, backends, strict=True), medians, strict=True))
+    against = (times.get(key) for key in zip(shapes, baselines, strict=True))
+    speedups = [b / own if b and own else None for b, own in zip(against, medians, strict=True)]
+    place = table.column_names.index("speedup")
+    return table.set_column(place, "speedup", pa.array(speedups, pa.float64()))

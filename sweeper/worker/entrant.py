@@ -16,7 +16,7 @@ from sweeper import targets
 from sweeper.contract import Expected, Run, Scenario, Site
 from sweeper.errors import Unavailable, Unsupported
 from sweeper.plan.plan import Backend, Job, Race
-from sweeper.results.schema import COLUMNS
+from sweeper.results.schema import COLUMNS, NOT_SERVED
 from sweeper.worker import check, cold, inputs, memory
 from sweeper.worker.availability import why_unavailable
 from sweeper.worker.ranks import Ranks
@@ -91,7 +91,7 @@ class Entrant:
     def load(self) -> None:
         backend, course = self.backend, self.course
         if backend.target is None:
-            raise Unsupported(f"it does not serve {course.job.scenario}")
+            raise Unsupported(NOT_SERVED.format(scenario=course.job.scenario))
         if reason := why_unavailable(backend, course.ranks.on_gpu):
             raise Unavailable(reason)
         for name, param in course.scenario.params.items():

@@ -13,6 +13,7 @@ MATCHES = [  # scenario, page size, the peer's settings
     ("decode", None, ["sdpa_cudnn"]),
     ("paged_prefill", 1, ["flashinfer"]),
     ("prefill", None, ["sdpa_cudnn"]),
+    *((scenario, None, ["flashinfer"]) for scenario in ("decode", "prefill")),
     *((scenario, None, ["astrai"]) for scenario in ("decode", "prefill")),
     *((scenario, 1, ["astrai"]) for scenario in ("paged_decode", "paged_prefill")),
 ]

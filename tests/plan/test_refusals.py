@@ -106,6 +106,7 @@ def test_a_bad_key(refusal, tmp_path, words, expected):
         ("scenario=allreduce size=33", "element"),
         ("scenario=allreduce trace=t.csv", "takes no lengths from a trace"),
         ("scenario=decode device=cuda nproc=127", "GPU"),
+        ("list --config-dir nowhere", "is not a folder"),
         ("resume nowhere", "not a run's folder"),
     ],
 )
