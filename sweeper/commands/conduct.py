@@ -11,9 +11,9 @@ from sweeper.errors import ConfigError, RunError
 from sweeper.launch import folder as run_folder
 from sweeper.launch import nodes
 from sweeper.launch.execute import Execution
+from sweeper.launch.group import Seat
 from sweeper.launch.launcher import launch
 from sweeper.launch.signals import interruptible
-from sweeper.launch.torchrun import Seat
 from sweeper.plan.placement import Cluster
 from sweeper.plan.plan import Plan
 from sweeper.results.store import RESULTS, compact

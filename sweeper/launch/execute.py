@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweeper.launch import nodes
+from sweeper.launch.group import Seat
 from sweeper.launch.lane import Lane, Stopped, group_key
 from sweeper.launch.ledger import Ledger
-from sweeper.launch.torchrun import Seat
 from sweeper.plan import placement
 from sweeper.plan.plan import Plan, Race
 from sweeper.results.schema import FAILED

@@ -11,8 +11,9 @@ from contextlib import suppress
 from sweeper.channel import Message
 from sweeper.launch import nodes
 from sweeper.launch.blame import blame
+from sweeper.launch.group import GroupSpec, Seat
 from sweeper.launch.ledger import Ledger
-from sweeper.launch.torchrun import GroupSpec, Seat, Torchrun
+from sweeper.launch.torchrun import Torchrun
 from sweeper.plan.plan import Job, Race
 from sweeper.results.schema import Row
 

@@ -18,7 +18,8 @@ import sweeper
 from sweeper.channel import Channel, Message
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch.blame import RankState
-from sweeper.launch.torchrun import GroupSpec, Seat, Torchrun
+from sweeper.launch.group import GroupSpec, Seat
+from sweeper.launch.torchrun import Torchrun
 from sweeper.plan.placement import Cluster
 
 _BEAT = 0.5  # seconds between signs of life

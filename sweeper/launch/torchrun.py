@@ -5,56 +5,21 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-import sweeper
-from sweeper import host
 from sweeper.channel import Channel, Message
 from sweeper.launch.agent import exit_codes
 from sweeper.launch.blame import RankState
+from sweeper.launch.group import GroupSpec, Seat, command, environment
 from sweeper.results.store import cannot_write
 from sweeper.worker.note import Note, NoteFile
-
-_PACKAGE = Path(sweeper.__file__).parent
-_SHARED_GPU = {
-    "SWEEPER_SHARE_GPU": "1",
-    "NCCL_IB_DISABLE": "1",
-    "TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1",
-}
-
-
-@dataclass(frozen=True)
-class GroupSpec:
-    """A worker group, the same on each of its nodes."""
-
-    device: str
-    nproc: int
-    nnodes: int
-    env: dict[str, str]
-    share_gpu: bool
-    master_addr: str
-    master_port: int
-
-
-@dataclass(frozen=True)
-class Seat:
-    """One node's place in a group."""
-
-    folder: Path  # the run's
-    cwd: str
-    env: dict[str, str]  # over the shell's, but under the job's
-    node_rank: int = 0
-    log_prefix: str = ""
-    groups: int = 1  # that run on this machine at once
 
 
 class Torchrun:
@@ -86,9 +51,9 @@ class Torchrun:
             logs.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as log:
                 self._agent = subprocess.Popen(
-                    self._command(store, logs),
+                    command(spec, seat, self._scratch, logs, store),
                     cwd=seat.cwd,
-                    env=self._environment(),
+                    env=environment(spec, seat),
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
@@ -153,39 +118,6 @@ class Torchrun:
         with self._log.open("rb") as log:
             log.seek(max(self._log.stat().st_size - 1000, 0))
             return log.read().decode(errors="replace").strip()
-
-    def _command(self, store: socket.socket | None, logs: Path) -> list[str]:
-        spec, seat = self._spec, self._seat
-        return [
-            *(sys.executable, "-u", "-m", "sweeper.launch.agent"),
-            *(str(self._scratch), str(store.fileno() if store else -1)),
-            f"--nnodes={spec.nnodes}",
-            f"--nproc-per-node={spec.nproc}",
-            f"--node-rank={seat.node_rank}",
-            "--rdzv-backend=static",
-            f"--master-addr={spec.master_addr}",
-            f"--master-port={spec.master_port}",
-            "--max-restarts=0",
-            "--monitor-interval=1e8",  # it would end the other ranks before they are examined
-            f"--log-dir={self._scratch / 'torchrun'}",
-            "--start-method=fork",  # torchrun has imported torch, but has run nothing with it
-            *("--run-path", str(_PACKAGE / "worker" / "main.py")),
-            *(spec.device, str(self._scratch), f"{logs}/{seat.log_prefix}"),
-            str(logs.parent / "traces"),
-        ]
-
-    def _environment(self) -> dict[str, str]:
-        spec = self._spec
-        env = {"OMP_NUM_THREADS": str(max(host.cores() // (spec.nproc * self._seat.groups), 1))}
-        env["GOMP_SPINCOUNT"] = "10000"  # by default, idle threads starve a busy machine
-        env |= os.environ
-        if spec.nnodes == 1:
-            env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-        env |= self._seat.env | (_SHARED_GPU if spec.share_gpu else {}) | spec.env
-        if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # a bare checkout
-            paths = [env.get("PYTHONPATH"), str(_PACKAGE.parent)]
-            env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        return env
 
     def _watch(self) -> None:
         self._listener.settimeout(0.1)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Looks = Mapping[str, Look]
 
+_INTERVAL = "the median's 95% interval, or under 6 samples their range"
 _MOST_LINES = 32  # of a chart with a line for each shape
 _FEW_SERIES = 3
 _MOST_MARKS = 1500  # of one backend in a cloud of points
@@ -110,7 +111,7 @@ def _curves(
             axes.set_ylim(bottom=0)
         axes.set(xlabel=words.title(axis), ylabel=label)
 
-    caption = "" if column == "speedup" else "Bands are the median's 95% interval."
+    caption = "" if column == "speedup" else f"Bands are {_INTERVAL}."
     if curves:
         yield Plot(title, caption, draw, [looks[name] for name in curves])
 
@@ -148,7 +149,7 @@ def _by_backend(section: Section, looks: Looks) -> Plot:
             axes.hlines(y, *interval(row), color="black")
         _time_from_zero(axes)
 
-    caption = "Black lines are the median's 95% interval."
+    caption = f"Black lines are {_INTERVAL}."
     return Plot("Time by backend", caption, draw, lines=[looks[name].label for name in rows])
 
 
@@ -228,9 +229,7 @@ def _dots(
             axes.set_xlabel("median time (left is faster)")
 
     if dots:
-        caption = _key_to(keys) + (
-            "" if column == "speedup" else "Bars are the median's 95% interval."
-        )
+        caption = _key_to(keys) + ("" if column == "speedup" else f"Bars are {_INTERVAL}.")
         lines = [_short_name(race, keys) for race in races]
         yield Plot(title, caption.strip(), draw, [looks[name] for name in dots], lines)
 

@@ -26,12 +26,13 @@ def test_every_point_ends_with_exactly_one_row(project):
     run = project.cwd / "run"
 
     command = [*words, "device=cpu", "out=run"]
-    for moment in sorted(rng.sample(range(1, 1900), 10)):
+    for moment in sorted(rng.sample(range(1, 1800), 10)):
         with project.start(*command) as process:
-            time.sleep(rng.uniform(0, 6))  # so that some kills fall in the start-up
-            while rows_on_disk(run) < moment and process.poll() is None:
+            in_start_up = command[0] == "resume" and rng.random() < 0.3
+            deadline = time.monotonic() + (rng.uniform(0, 4) if in_start_up else 600)
+            while rows_on_disk(run) < moment and time.monotonic() < deadline:
+                assert process.poll() is None, process.communicate()
                 time.sleep(0.01)
-            assert process.poll() is None, process.communicate()
             process.kill()
         command = ["resume", "run"]
     finished = rows_on_disk(run)

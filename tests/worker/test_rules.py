@@ -1,16 +1,18 @@
 """The worker's pure rules: when to stop, how to be cold, and what counts as right."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from sweeper import Expected
+from sweeper import Expected, Work
 from sweeper.plan.plan import Timing
 from sweeper.worker.check import full_precision, judge
 from sweeper.worker.cold import Rotation, rotation
 from sweeper.worker.inputs import checksum
 from sweeper.worker.stopping import is_done, shortfall
+from sweeper.worker.timers import rest_for
 from sweeper.worker.verdict import Verdict
 
 RULE = Timing(precision=0.01, min_samples=10, max_time=1)
@@ -64,6 +66,13 @@ def test_a_row_short_of_its_precision_says_so():
 )
 def test_cold_reads_five_caches_between_two_uses(touched, iterations, expected):
     assert rotation(touched, 100, iterations) == expected
+
+
+def test_only_matrix_work_on_a_gpu_rests():
+    gpu, cpu = SimpleNamespace(on_gpu=True), SimpleNamespace(on_gpu=False)
+    prefill, decode = Work(flops=900, bytes=1), Work(flops=8, bytes=1)
+    assert rest_for(prefill, gpu) > 0
+    assert rest_for(decode, gpu) == rest_for(Work(), gpu) == rest_for(prefill, cpu) == 0
 
 
 def test_one_bad_row_among_many_decides_whatever_the_scale():
