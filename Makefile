@@ -5,8 +5,8 @@ PYTHON ?= python3
 TESTED := torch==2.13.0 triton==3.7.1
 VENV := .venv/installed
 
-RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pynvml rich scipy yaml
-DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest submitit triton xdist
+RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pynvml rich yaml
+DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest scipy submitit triton xdist
 has = $(shell $(PYTHON) -c 'import importlib.util as u, sys; \
 	print("yes" * all(map(u.find_spec, sys.argv[1:])))' $(1) 2>/dev/null)
 python_with = $(if $(call has,$(1)),$(PYTHON),.venv/bin/python)
