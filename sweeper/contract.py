@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 P = TypeVar("P")
 
 ELEMENT_SIZES = {"bf16": 2, "fp16": 2, "fp32": 4}
+DTYPE_SPELLINGS = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "float32": "fp32"}
 
 
 @dataclass(frozen=True)

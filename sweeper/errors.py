@@ -14,4 +14,4 @@ class Unavailable(Exception):
 
 
 class RunError(RuntimeError):
-    """A sweep could not go on: a full disk, a lost node, workers that do not start."""
+    """A sweep could not go on: a full disk, a lost node, a Slurm job that failed."""

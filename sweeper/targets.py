@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 
-def user_path(text: str) -> Path:
+def user_path(text: str | os.PathLike[str]) -> Path:
     """With `~` read as a shell reads it: that of an unknown user stays, where pathlib raises."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 

@@ -31,7 +31,7 @@ def lead(
 ) -> Outcome:
     """However this ends, results.parquet then holds every finished row."""
     links: list[nodes.Link] = []
-    total = sum(len(race.points) for race in plan.races)
+    total = plan.point_count
     again = run_folder.resume_command(folder) + " --retry-failed" * retry_failed
     with interruptible() as shield:
         try:

@@ -21,7 +21,7 @@ def show(plan: Plan, console: Console) -> None:
         console.print(f"  {shape + label:<56} {settings:<16} {_size(race.work.footprint):>10}")
     if len(plan.races) > _SHOWN:
         console.print(f"  ... and {len(plan.races) - _SHOWN:,} more shapes")
-    points = sum(len(race.points) for race in plan.races)
+    points = plan.point_count
     largest = max(race.work.footprint * len(race.points) for race in plan.races)
     console.print(
         f"{points:,} points on {plan.device}: {len(plan.races):,} shapes in {len(plan.jobs):,} "

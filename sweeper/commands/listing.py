@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from sweeper.contract import Param
 from sweeper.errors import ConfigError
 from sweeper.plan import placement
-from sweeper.plan.backends import ANY, read_registry
+from sweeper.plan.backends import read_registry, serving
 from sweeper.plan.conf import Conf
 from sweeper.plan.model import GEOMETRY
 from sweeper.plan.overrides import literal
+from sweeper.plan.plan import Backend
 from sweeper.plan.setups import load_scenario
 from sweeper.worker.availability import why_unavailable
 
@@ -42,10 +43,7 @@ def _scenarios(conf: Conf) -> Iterator[str]:
         yield _line(2, name, 22, str(summary or ""))
         for key, param in scenario.params.items():
             yield _line(6, key, 22, _explain(param))
-        serving = [
-            key for key, entries in registry.items() if {scenario.interface, ANY} & {*entries}
-        ]
-        yield _line(6, "backends", 22, ", ".join(serving))
+        yield _line(6, "backends", 22, ", ".join(serving(scenario.interface, registry)))
 
 
 def _explain(param: Param) -> str:
@@ -68,14 +66,16 @@ def _backends(conf: Conf) -> Iterator[str]:
     on_gpu = placement.gpu_count() > 0
     yield f"Backends, on this machine's {'GPU' if on_gpu else 'CPU'}"
     for name, entries in sorted(read_registry(conf).items()):
-        lines: dict[str, None] = {}
-        for backend in entries.values():
-            why = why_unavailable(backend, on_gpu)
-            kind = "" if backend.kind == "exact" else f" ({backend.kind})"
-            state = f"unavailable: {why.splitlines()[0]}" if why else "available"
-            lines[f"{state}{'' if why else kind}" + f". {backend.summary}" * (not why)] = None
-        for index, line in enumerate(lines):
-            yield _line(2, "" if index else name, 26, line.removesuffix(". "))
+        states = dict.fromkeys(_state(backend, on_gpu) for backend in entries.values())
+        for index, state in enumerate(states):
+            yield _line(2, "" if index else name, 26, state)
+
+
+def _state(backend: Backend, on_gpu: bool) -> str:
+    if why := why_unavailable(backend, on_gpu):
+        return f"unavailable: {why.splitlines()[0]}"
+    kind = "" if backend.kind == "exact" else f" ({backend.kind})"
+    return f"available{kind}. {backend.summary}".removesuffix(". ")
 
 
 def _line(indent: int, name: str, column: int, text: str) -> str:

@@ -1,7 +1,6 @@
 """`sweeper resume RUN`: run the points of a stored plan that have no row."""
 
 import argparse
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,7 +51,7 @@ def main(argv: list[str]) -> int:
 def _cluster(folder: Path, keys: dict[str, str]) -> placement.Cluster:
     stored = run_folder.stored_cluster(folder)
     nnodes = keys.get("nnodes", stored.nnodes if stored else None)
-    from_slurm = int(os.environ.get("SLURM_STEP_NUM_NODES", "1")) > 1  # other nodes, most likely
+    from_slurm = placement.srun_nodes() > 1  # other nodes, most likely
     endpoint = stored.endpoint if stored and not from_slurm else None
     return placement.read_cluster(nnodes, keys.get("rdzv_endpoint", endpoint))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from sweeper.launch import nodes
@@ -31,7 +32,9 @@ class Execution:
     warn: Callable[[str], None] = print
     meanwhile: Callable[[], object] = lambda: None  # work to do while workers start
 
+    @cached_property
     def standing_rows(self) -> list[dict[str, object]]:
+        """The rows from before that are not to be run again."""
         if not holds_rows(self.folder):
             return []
         table = read_run(self.folder)
@@ -42,7 +45,7 @@ class Execution:
 
     def run(self, jobs: Collection[int]) -> None:
         plan = self.plan
-        ledger = Ledger(plan, self.folder, self.standing_rows(), self.secrets, self.warn)
+        ledger = Ledger(plan, self.folder, self.standing_rows, self.secrets, self.warn)
         with closing(ledger):
             races = [race.without(ledger.done) for race in plan.races if race.job in jobs]
             groups: dict[str, list[Race]] = {}  # so that each worker group starts once

@@ -10,6 +10,7 @@ import sweeper
 from sweeper import host
 
 _PACKAGE = Path(sweeper.__file__).parent
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 _SHARED_GPU = {
     "SWEEPER_SHARE_GPU": "1",
     "NCCL_IB_DISABLE": "1",
@@ -69,7 +70,7 @@ def environment(spec: GroupSpec, seat: Seat) -> dict[str, str]:
     env["GOMP_SPINCOUNT"] = "10000"  # by default, idle threads starve a busy machine
     env |= os.environ
     if spec.nnodes == 1:
-        env |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+        env |= LOOPBACK
     env |= seat.env | (_SHARED_GPU if spec.share_gpu else {}) | spec.env
     if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # a bare checkout
         paths = [env.get("PYTHONPATH"), str(_PACKAGE.parent)]

@@ -10,6 +10,7 @@ import torch.distributed as dist
 
 from sweeper.channel import Message
 from sweeper.errors import ConfigError, RunError
+from sweeper.launch.group import LOOPBACK
 from sweeper.launch.ledger import Ledger
 from sweeper.plan.plan import Race
 from sweeper.worker import origin
@@ -34,8 +35,7 @@ def run_inline(ledger: Ledger, races: Sequence[Race], folder: Path, env: dict[st
         raise RunError("a backend broke CUDA's state, and inline=true cannot start afresh")
 
     before = dict(os.environ)
-    os.environ.update({"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"})
-    os.environ.update(env | plan.jobs[0].env)
+    os.environ.update(LOOPBACK | env | plan.jobs[0].env)
     traces = folder.resolve() / "traces"
     try:
         ranks = join(plan.device, 0, 1, store=dist.HashStore(), rank=0, world_size=1)

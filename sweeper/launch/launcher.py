@@ -33,7 +33,7 @@ class TorchrunLauncher(Launcher):
 def launch(execution: Execution) -> None:
     """Run the jobs that have points with no row."""
     plan = execution.plan
-    done = {row["point_id"] for row in execution.standing_rows()}
+    done = {row["point_id"] for row in execution.standing_rows}
     jobs = sorted({race.job for race in plan.races if not done.issuperset(race.points)})
     if not jobs:
         return

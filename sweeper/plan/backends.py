@@ -51,13 +51,16 @@ def read_registry(conf: Conf) -> Registry:
     return registry
 
 
+def serving(interface: str, registry: Registry) -> list[str]:
+    return [name for name, entries in registry.items() if {interface, ANY} & set(entries)]
+
+
 def choose(listed: object, interface: str, registry: Registry) -> list[Backend]:
     """The backends that the key `backends` names, as they serve `interface`."""
     chosen: dict[str, Backend] = {}
     for item in values.listed(listed):
         everything = isinstance(item, str) and item.strip().lower() == "all"
-        served = [name for name, entries in registry.items() if {interface, ANY} & set(entries)]
-        for spec in served if everything else [item]:
+        for spec in serving(interface, registry) if everything else [item]:
             backend = replace(_read(spec, interface, registry), spelling=literal(spec))
             claim_name(backend, chosen)
     if not chosen:

@@ -23,6 +23,7 @@ from omegaconf.errors import OmegaConfBaseException
 import sweeper.conf
 from sweeper.errors import ConfigError
 from sweeper.plan import values
+from sweeper.plan.hf_config import read_hf_config
 from sweeper.plan.model import read_model
 from sweeper.plan.yaml_file import read_yaml
 
@@ -49,6 +50,7 @@ class Conf:
         self.loader = ConfigLoaderImpl(search_path)
         self.files = cache(self._files)  # many jobs share each of these
         self.model = cache(lambda name: read_model(self.files("model")[name]))
+        self.hf_model = cache(lambda source, **given: read_hf_config(source, given))
         self._composed = cache(self._compose_scenario)
 
     def _files(self, group: str) -> dict[str, Path]:

@@ -9,6 +9,7 @@ from sweeper.errors import ConfigError
 from sweeper.plan import values
 from sweeper.plan.hub import find_config
 from sweeper.plan.json_object import once, parse_object
+from sweeper.plan.model import Model
 from sweeper.plan.text import read_text
 
 MAX_SIZE = 8 * 2**20
@@ -28,13 +29,6 @@ _SPEAKS_OF_HEAD_DIM = re.compile(r"head_?(dim|size|width|channels)|(^d|dim|size)
 # Families whose code has a default of its own for a key that the file leaves out.
 _OWN_KV_DEFAULT = re.compile(r"gemma|mi[sx]tral|qwen[23]|llama4|gpt_oss|starcoder2|bigcode|falcon")
 _OWN_HEAD_DIM_DEFAULT = re.compile(r"gemma|qwen3|llama4|gpt_oss")
-
-
-@dataclass(frozen=True)
-class HubModel:
-    name: str
-    geometry: dict[str, int]  # q_heads, kv_heads, head_dim and, if known, hidden
-    notes: tuple[str, ...] = ()
 
 
 class _Unsettled(Exception):
@@ -86,7 +80,7 @@ class _Block:
         return None
 
 
-def read_hf_config(source: str, given: Mapping[str, int]) -> HubModel:
+def read_hf_config(source: str, given: Mapping[str, int]) -> Model:
     """The model in a file, a folder or on the hub. The `given` fields replace the file's."""
     name, path = find_config(source)
     text = read_text(path, MAX_SIZE)
@@ -109,7 +103,7 @@ def read_hf_config(source: str, given: Mapping[str, int]) -> HubModel:
         raise ConfigError(f"{source} does not settle the geometry: {causes}.\nGive {needed}")
     left_out = " and ".join(_left_out(block))
     notes = (f"{name} has {left_out}, which the benchmark leaves out.",) if left_out else ()
-    return HubModel(name, geometry, notes)
+    return Model(name, geometry, notes)
 
 
 def _language_model(keys: dict[str, Any], source: str) -> _Block:

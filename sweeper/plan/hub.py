@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sweeper.errors import ConfigError
 from sweeper.plan import values
+from sweeper.targets import user_path
 
 _FILES = ("config.json", "transformer/config.json")  # the second is a diffusers pipeline's
 _HUB_NAME = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
@@ -14,7 +15,7 @@ _FILE_ENDINGS = (".json", ".yaml", ".yml", ".txt")
 
 def find_config(source: str) -> tuple[str, Path]:
     """The model's name, which is never a path, and its file."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's own raises for an unknown user)
+    path = user_path(source)
     try:
         if path.is_dir():
             file = next((path / name for name in _FILES if (path / name).exists()), None)

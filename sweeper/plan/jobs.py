@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sweeper.environment import is_secret
@@ -84,7 +85,8 @@ def _model(setup: Setup, conf: Conf) -> model.Model:
     keys = values.mapping(setup.config["model"], setup.where("model"), model.GEOMETRY)
     given = model.read_geometry(keys, "model.")
     if (source := setup.config["hf_config"]) is not None:
-        return model.from_hf_config(values.text(source, "hf_config"), given)
+        found: model.Model = conf.hf_model(values.text(source, "hf_config"), **given)
+        return replace(found, name=model.altered_name(found.name, given))
     return model.alter(conf.model(setup.model_name), given)
 
 

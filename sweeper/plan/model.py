@@ -33,16 +33,9 @@ def read_model(path: Path) -> Model:
     return Model(str(keys.get("name") or path.stem), read_geometry(keys, f"{path}: "))
 
 
-def from_hf_config(source: str, given: dict[str, int]) -> Model:
-    from sweeper.plan.hf_config import read_hf_config
-
-    found = read_hf_config(source, given)
-    return Model(_altered(found.name, given), dict(found.geometry), found.notes)
-
-
 def alter(model: Model, keys: Mapping[str, int]) -> Model:
     changed = {key: value for key, value in keys.items() if model.geometry.get(key) != value}
-    return Model(_altered(model.name, changed), model.geometry | changed, model.notes)
+    return Model(altered_name(model.name, changed), model.geometry | changed, model.notes)
 
 
 def one_rank(model: Model, used: tuple[str, ...], tp: int) -> dict[str, int]:
@@ -66,6 +59,6 @@ def one_rank(model: Model, used: tuple[str, ...], tp: int) -> dict[str, int]:
     return geometry | {"q_heads": q_heads // tp, "kv_heads": max(kv_heads // tp, 1)}
 
 
-def _altered(name: str, changed: Mapping[str, int]) -> str:
+def altered_name(name: str, changed: Mapping[str, int]) -> str:
     keys = ",".join(f"{key}={changed[key]}" for key in GEOMETRY if key in changed)
     return f"{name}[{keys}]" if keys else name

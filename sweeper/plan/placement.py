@@ -95,9 +95,14 @@ def gpus_of_lane(lane: int, each: int, gpus: int, environ: Mapping[str, str]) ->
     return dict.fromkeys(names or ["CUDA_VISIBLE_DEVICES"], own)
 
 
+def srun_nodes() -> int:
+    """The nodes of the `srun` step that this process is part of; 1 outside one."""
+    return int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+
+
 def read_cluster(nnodes: object, endpoint: object) -> Cluster:
     """The nodes of a run, from its keys or else from the `srun` step that it is part of."""
-    step_nodes = int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+    step_nodes = srun_nodes()
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > step_nodes:
         raise ConfigError("start sweeper once on each node: srun --ntasks-per-node=1 ... nproc=N")
     count = values.count(step_nodes if nnodes is None else nnodes, "nnodes", 1, limits.NODES)

@@ -129,6 +129,10 @@ class Plan:
         return (point for race in self.races for point in race.points)
 
     @property
+    def point_count(self) -> int:
+        return sum(len(race.points) for race in self.races)
+
+    @property
     def is_queued(self) -> bool:
         """Whether another launcher than sweeper's own runs the jobs, one at a time."""
         return not self.launcher["_target_"].endswith("TorchrunLauncher")

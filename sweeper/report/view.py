@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from sweeper.contract import DTYPE_SPELLINGS
 from sweeper.errors import ConfigError
 from sweeper.report import words
 from sweeper.report.races import sections
 from sweeper.report.rows import complete, is_timed, mapping, values
 
 _QUANTITY = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*(?:([kmgt])(?:ib?)?|b)?")
-_SPELLINGS = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "float32": "fp32"}
 _ALIASES = {"ranks": "world_size", "nodes": "nnodes", "run": "run_id"}
 
 
@@ -76,7 +76,7 @@ def _text(cell: Any) -> str:
 def _readings(choice: str) -> Iterable[str]:
     """What `_text` gives for the cells that `choice` may mean: 4k is also 4096."""
     text = choice.strip().lower()
-    yield from (text, _SPELLINGS.get(text, text))
+    yield from (text, DTYPE_SPELLINGS.get(text, text))
     if text.startswith("["):
         yield text.replace(" ", "")
     if found := _QUANTITY.fullmatch(text):

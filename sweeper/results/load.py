@@ -12,7 +12,8 @@ import pyarrow as pa
 from sweeper.errors import ConfigError
 from sweeper.results import store
 from sweeper.results.nccl_log import read_log
-from sweeper.results.schema import COLUMNS, to_table
+from sweeper.results.schema import COLUMNS, concat, to_table
+from sweeper.targets import user_path
 
 _PLAN = "plan.jsonl"
 
@@ -28,7 +29,7 @@ def read(
     """The table of each of `runs`. One that is named twice is read once."""
     if not runs:
         raise ConfigError("name at least one run folder or Parquet file")
-    paths = [Path(run).expanduser() for run in runs]
+    paths = [user_path(run) for run in runs]
     return {path: _read(path, collective) for path in {p.resolve(): p for p in paths}.values()}
 
 
@@ -36,7 +37,7 @@ def join(tables: Collection[pa.Table]) -> pd.DataFrame:
     try:
         joined = pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException:  # two runs mean different things by one column
-        joined = to_table([row for table in tables for row in table.to_pylist()])
+        joined = concat(list(tables))
     frame: pd.DataFrame = joined.to_pandas()
     return frame
 
@@ -46,7 +47,7 @@ def unfinished(rows: pd.DataFrame, *runs: str | os.PathLike[str]) -> list[str]:
     notices = []
     for run in runs:
         try:
-            with (Path(run).expanduser() / _PLAN).open() as file:
+            with (user_path(run) / _PLAN).open() as file:
                 run_id = json.loads(file.readline())["run_id"]
                 planned = sum(len(json.loads(line).get("points", ())) for line in file)
             done = int((rows["run_id"] == run_id).sum())
