@@ -1,0 +1,3 @@
+mine_fp32:
+  prepare: ./mine.py:prepare
+  options: {upcast: true}
