@@ -17,12 +17,12 @@ _MEMORY_FILES = (  # limit, usage, and the part of it that is only cached files:
 
 
 def cores() -> int:
-    found = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 2**16)
+    count = min(len(os.sched_getaffinity(0)), psutil.cpu_count(logical=False) or 2**16)
     for group in _own_cgroups():
         with suppress(OSError, ValueError):
             quota, period = map(int, (group / "cpu.max").read_text().split())
-            found = min(found, max(quota // period, 1))
-    return found
+            count = min(count, max(quota // period, 1))
+    return count
 
 
 def free_memory() -> int:
@@ -45,8 +45,8 @@ def cache_size() -> int:
 
 
 def cpu_name() -> str:
-    found = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else platform.machine()
+    match = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return match[1] if match else platform.machine()
 
 
 @cache
@@ -57,6 +57,6 @@ def _own_cgroups() -> list[Path]:
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             if controllers in ("", "memory"):
-                own = Path(path.lstrip("/"))
-                groups += [_CGROUPS / controllers / part for part in (own, *own.parents)]
+                relative = Path(path.lstrip("/"))
+                groups += [_CGROUPS / controllers / part for part in (relative, *relative.parents)]
     return [group for group in groups if group.is_dir()]

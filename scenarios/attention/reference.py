@@ -29,16 +29,16 @@ def attend(q: Tensor, blocks: Iterable[Block], kv_heads: int) -> Tensor:
     # [b,Hkv,group*R,D]: the heads that share a KV head are so many more rows.
     folded = _heads_first(q).view(batch, kv_heads, -1, dim) * dim**-0.5
     out = torch.zeros_like(folded)
-    total = torch.zeros_like(folded[..., :1])
-    peak = torch.full_like(total, -torch.inf)
+    row_sum = torch.zeros_like(folded[..., :1])
+    row_max = torch.full_like(row_sum, -torch.inf)
     for k, v, hidden in blocks:
         scores = folded @ _heads_first(k).mT
         scores.view(batch, -1, rows, k.shape[1]).masked_fill_(hidden[:, None], -torch.inf)
-        earlier_peak, peak = peak, torch.maximum(peak, scores.amax(-1, keepdim=True))
-        weights, decay = scores.sub_(peak).exp_(), (earlier_peak - peak).exp_()
-        total = total * decay + weights.sum(-1, keepdim=True)
-        out = out * decay + weights @ _heads_first(v)
-    return (out / total).view(batch, -1, rows, dim).transpose(1, 2)
+        old_max, row_max = row_max, torch.maximum(row_max, scores.amax(-1, keepdim=True))
+        weights, rescale = scores.sub_(row_max).exp_(), (old_max - row_max).exp_()
+        row_sum = row_sum * rescale + weights.sum(-1, keepdim=True)
+        out = out * rescale + weights @ _heads_first(v)
+    return (out / row_sum).view(batch, -1, rows, dim).transpose(1, 2)
 
 
 def attend_dense(problem: DenseProblem, rows: Tensor) -> Tensor:

@@ -35,8 +35,8 @@ def steer(
     for turn, (keys, score) in enumerate(targets):
         if keys is None:
             continue
-        own = slice((turn - bool(draw)) % 3, None, 3)  # so that a lone head meets both ends
-        heads, key = q[..., own, :], keys.index_select(-2, kv_head[own]).float()
+        steered = slice((turn - bool(draw)) % 3, None, 3)  # so that a lone head meets both ends
+        heads, key = q[..., steered, :], keys.index_select(-2, kv_head[steered]).float()
         lacking = score.clamp(max=_top_score(dim)) * dim**0.5 - (heads * key).sum(-1, keepdim=True)
         # A narrow head's key can be near zero, and would need a huge query.
         heads.addcmul_(key, lacking / key.square().sum(-1, keepdim=True).clamp(min=dim / 2))

@@ -32,12 +32,12 @@ def scatter_norm(problem: NormProblem) -> Callable[[], tuple[Tensor, Tensor]]:
         raise Unsupported("needs the same residual on all ranks")
     scatter, gather_normed, gather_residual = _scatter(problem), _gather(problem), _gather(problem)
     rows = _share(problem)
-    own = problem.residual[problem.group.rank() * rows :][:rows]
-    residual = own if len(own) == rows else torch.zeros_like(problem.residual[:rows])
+    share = problem.residual[problem.group.rank() * rows :][:rows]
+    residual = share if len(share) == rows else torch.zeros_like(problem.residual[:rows])
 
     def run() -> tuple[Tensor, Tensor]:
-        if residual is not own:  # this share ends in padding
-            residual[: len(own)].copy_(own)
+        if residual is not share:  # this share ends in padding
+            residual[: len(share)].copy_(share)
         normed, residual_out = add_norm(scatter(), residual, problem)
         return gather_normed(normed), gather_residual(residual_out)
 

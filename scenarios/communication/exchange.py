@@ -22,8 +22,8 @@ def to_heads(
 ) -> Exchange:
     """For tensors like `x`: send `heads[r]` to rank r, and return the arrivals numbered `keep`."""
     rows = _numbered(*x.shape[:3], device=x.device)
-    sent = [rows[:, :, own.start : own.stop] for own in heads]
-    shapes = [(len(x), len(own), len(heads[group.rank()])) for own in tokens]
+    sent = [rows[:, :, span.start : span.stop] for span in heads]
+    shapes = [(len(x), len(span), len(heads[group.rank()])) for span in tokens]
     arrived = _arrivals(shapes, x.device)
     return _exchange(x, sent, arrived, torch.cat(arrived, dim=1)[:, :, list(keep)], group)
 
@@ -33,8 +33,10 @@ def to_tokens(
 ) -> Exchange:
     """For tensors like `x`: send `tokens[r]` to rank r, and return all heads of the own tokens."""
     rows = _numbered(*x.shape[:3], device=x.device)
-    sent = [rows[:, own.start : own.stop] for own in tokens]
-    arrived = _arrivals([(len(x), len(tokens[group.rank()]), len(own)) for own in heads], x.device)
+    sent = [rows[:, part.start : part.stop] for part in tokens]
+    arrived = _arrivals(
+        [(len(x), len(tokens[group.rank()]), len(part)) for part in heads], x.device
+    )
     return _exchange(x, sent, arrived, torch.cat(arrived, dim=2), group)
 
 

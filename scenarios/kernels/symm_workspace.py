@@ -59,10 +59,10 @@ class Workspace:
         start = size_of(0, ranks, programs)
         return cls(
             rank,
-            staging=tuple(own[start:].unflatten(0, (2, -1)) for own in memory),
+            staging=tuple(peer[start:].unflatten(0, (2, -1)) for peer in memory),
             flags=tuple(
-                own[:start].view(torch.int64)[: programs * ranks].view(programs, ranks)
-                for own in memory
+                peer[:start].view(torch.int64)[: programs * ranks].view(programs, ranks)
+                for peer in memory
             ),
             calls=torch.zeros(programs, dtype=torch.int64, device=memory[rank].device),
         )
@@ -84,7 +84,7 @@ class Workspace:
             raise NotSupported(f"{x.nbytes} bytes do not fit in a workspace for {capacity}")
         return {
             # One rank has no peer to stage for, and reads x where it is.
-            "staging": tuple(own.view(x.dtype) for own in self.staging) if ranks > 1 else (x,),
+            "staging": tuple(peer.view(x.dtype) for peer in self.staging) if ranks > 1 else (x,),
             "flags": self.flags,
             "calls": self.calls,
             "capacity": capacity // x.element_size(),

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 
 from sweeper.commands import output
 from sweeper.errors import ConfigError
-from sweeper.report import comparison, data, view, words
-from sweeper.report.changes import FAILING, compare, is_log
-from sweeper.report.rows import complete, facets
+from sweeper.report import formatting as fmt
+from sweeper.report.analysis import comparison, selection
+from sweeper.report.analysis.changes import FAILING, compare, is_log
+from sweeper.report.analysis.rows import complete, facets
+from sweeper.report.render import data
 from sweeper.results.load import load, unfinished
 from sweeper.results.schema import Row
 
@@ -35,7 +37,7 @@ def main(argv: list[str]) -> int:
     sides = [complete(frame) for frame in frames]
     for index, frame in enumerate(frames):  # a log has no backend or mode to pick
         if options.where and (not is_log(sides[index]) or is_log(sides[1 - index])):
-            sides[index] = complete(view.where(frame, options.where))
+            sides[index] = complete(selection.where(frame, options.where))
     changes = compare(sides[0], sides[1], threshold)
     if not any(change.matched for change in changes):
         raise ConfigError(
@@ -70,11 +72,11 @@ def main(argv: list[str]) -> int:
 
 def _threshold(text: str) -> float:
     """5%, 5 and 0.05 are all five per cent. The report shows the reading."""
-    found = re.fullmatch(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*(%?)\s*", text)
-    if not found:
+    match = re.fullmatch(r"\s*(\d{1,9}\.?\d*|\.\d+)\s*(%?)\s*", text)
+    if not match:
         raise ConfigError(f"--threshold {text}: write a percentage, such as 5%")
-    number = float(found[1])
-    return number / 100 if found[2] or number >= 1 else number
+    number = float(match[1])
+    return number / 100 if match[2] or number >= 1 else number
 
 
 def _why(base: Sequence[Row], new: Sequence[Row]) -> str:
@@ -87,8 +89,8 @@ def _why(base: Sequence[Row], new: Sequence[Row]) -> str:
     ]
     logged = is_log(base) or is_log(new)
     for key in ("scenario", "world_size", "size_bytes") if logged else sides[0][0] | sides[1][0]:
-        ours, theirs = (dict.fromkeys(words.value(key, p.get(key)) for p in side) for side in sides)
+        ours, theirs = (dict.fromkeys(fmt.value(key, p.get(key)) for p in side) for side in sides)
         if key != "label" and not ours.keys() & theirs.keys():
-            values = f"BASE has {words.listed(ours)} and NEW has {words.listed(theirs)}"
-            return words.plain(f"for {words.title(key)}, {values}")
+            values = f"BASE has {fmt.listed(ours)} and NEW has {fmt.listed(theirs)}"
+            return fmt.plain(f"for {fmt.title(key)}, {values}")
     return "they differ in their shapes or in their backends' options"

@@ -38,7 +38,11 @@ class Outcome:
 def import_reports() -> None:
     """Takes seconds, which are better spent while the workers start than after the last row."""
     with suppress(Exception):  # `conclude` will tell
-        for name in ("sweeper.report.terminal", "sweeper.report.html", "matplotlib.figure"):
+        for name in (
+            "sweeper.report.render.terminal",
+            "sweeper.report.render.html",
+            "matplotlib.figure",
+        ):
             importlib.import_module(name)
 
 
@@ -46,13 +50,13 @@ def conclude(outcome: Outcome, folder: Path, screen: Screen) -> None:
     """Print the table and draw the report. The rows are safe, so neither may fail the sweep."""
     rows = outcome.rows
     try:
-        from sweeper.report.terminal import print_summary
+        from sweeper.report.render.terminal import print_summary
 
         print_summary(rows, screen.console)
     except Exception as error:
         screen.warn(f"Warning: no table could be printed: {type(error).__name__}: {error}")
     try:
-        from sweeper.report.html import write_report
+        from sweeper.report.render.html import write_report
 
         write_report(rows, folder / "report.html")
     except Exception as error:

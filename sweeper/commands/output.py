@@ -11,9 +11,9 @@ from pathlib import Path
 from rich.console import Console
 
 from sweeper.errors import ConfigError
-from sweeper.report import html, markdown, terminal
+from sweeper.report.analysis.cases import Section
 from sweeper.report.document import Document
-from sweeper.report.races import Section
+from sweeper.report.render import html, markdown, terminal
 
 FORMATS = ("table", "markdown", "csv", "json", "html")
 

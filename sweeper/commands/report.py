@@ -7,10 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from sweeper.commands import output
-from sweeper.report import data, gallery, summary, view, words
-from sweeper.report.dispatch import dispatch
-from sweeper.report.races import Section, sections
-from sweeper.report.rows import complete, records
+from sweeper.report import formatting as fmt
+from sweeper.report.analysis import selection, summary
+from sweeper.report.analysis.cases import Section, sections
+from sweeper.report.analysis.dispatch import dispatch
+from sweeper.report.analysis.rows import complete, records
+from sweeper.report.render import data, gallery
 from sweeper.results.load import join, read, unfinished
 from sweeper.results.schema import Row
 
@@ -31,8 +33,8 @@ def main(argv: list[str]) -> int:
     frame = join(tables.values())
     notices = unfinished(frame, *options.runs)
     if options.baseline:
-        frame = view.against(frame, options.baseline)
-    frame = view.where(frame, options.where)
+        frame = selection.against(frame, options.baseline)
+    frame = selection.where(frame, options.where)
 
     if options.format in ("csv", "json", "dispatch"):
         for notice in notices:
@@ -45,10 +47,10 @@ def main(argv: list[str]) -> int:
         output.write(data.to_json(dispatch(sections(complete(frame)))), options)
     else:
         rows = _named(complete(frame), tables)
-        found = sections(rows)
+        shown = sections(rows)
         notices += [f"Only the rows with {' and '.join(options.where)}."] if options.where else []
-        notices += _nothing_to_show(rows, found, options.baseline)
-        output.show(summary.document(rows, found, notices), options, found)
+        notices += _nothing_to_show(rows, shown, options.baseline)
+        output.show(summary.document(rows, shown, notices), options, shown)
 
     if options.plots:
         with output.writing(options.plots):
@@ -56,17 +58,17 @@ def main(argv: list[str]) -> int:
                 sections(_named(complete(frame), tables)), options.plots
             )
         more = f"; for the other {left_out:,}, pick rows with --where" if left_out else ""
-        output.tell(f"Saved {words.counted(saved, 'plot')} in {options.plots}{more}.")
+        output.tell(f"Saved {fmt.counted(saved, 'plot')} in {options.plots}{more}.")
     return 0
 
 
 def _nothing_to_show(
-    rows: Sequence[Row], found: Sequence[Section], baseline: str | None
+    rows: Sequence[Row], shown: Sequence[Section], baseline: str | None
 ) -> Iterator[str]:
-    if rows and not found:
+    if rows and not shown:
         yield "None of these backends serves these scenarios."
-    if baseline and (bare := [part.title for part in found if part.timed and not part.baseline]):
-        yield f"No speedups in {words.listed(bare)}: {baseline} has no time there."
+    if baseline and (bare := [part.title for part in shown if part.timed and not part.baseline]):
+        yield f"No speedups in {fmt.listed(bare)}: {baseline} has no time there."
 
 
 def _named(rows: list[Row], tables: Mapping[Path, pa.Table]) -> list[Row]:

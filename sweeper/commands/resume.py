@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sweeper import targets
-from sweeper.commands import conduct
+from sweeper.commands import session
 from sweeper.commands.screen import Screen
 from sweeper.errors import ConfigError
 from sweeper.launch import folder as run_folder
-from sweeper.launch import nodes
+from sweeper.launch import multinode
 from sweeper.plan import limits, placement, values
 from sweeper.plan.plan import PLAN, Plan
 from sweeper.results.store import RESULTS
@@ -34,9 +34,9 @@ def main(argv: list[str]) -> int:
     cluster = _cluster(folder, keys)
     # A node with no plan cannot lead, and needs none to follow.
     plan = Plan.load(folder) if cluster.nnodes == 1 or (folder / PLAN).exists() else None
-    listener = nodes.try_to_lead(cluster) if plan and cluster.nnodes > 1 else None
+    listener = multinode.try_to_lead(cluster) if plan and cluster.nnodes > 1 else None
     if plan is None or (cluster.nnodes > 1 and listener is None):
-        return conduct.follow(cluster, plan, folder, {}, screen).status
+        return session.follow(cluster, plan, folder, {}, screen).status
 
     plan = _relocate(_amend(plan, keys, cluster))
     if plan.device == "cuda" and not placement.is_slurm(plan.launcher):
@@ -45,7 +45,7 @@ def main(argv: list[str]) -> int:
         placement.check_gpus(plan)
     with run_folder.locked(folder):
         retry = arguments.retry_failed
-        return conduct.lead(plan, folder, cluster, listener, screen, retry_failed=retry).status
+        return session.lead(plan, folder, cluster, listener, screen, retry_failed=retry).status
 
 
 def _cluster(folder: Path, keys: dict[str, str]) -> placement.Cluster:

@@ -20,7 +20,7 @@ from rich.progress import (
 _PLAIN_EVERY = 60  # seconds between lines of progress in a pipe
 
 
-class _Outlet:
+class _SafeStream:
     """A stream whose trouble never ends a sweep: a closed pipe or terminal, or a full disk."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -40,8 +40,8 @@ class _Outlet:
 
 class Screen:
     def __init__(self) -> None:
-        outlet = cast(TextIO, _Outlet(sys.stdout))
-        self.console = Console(file=outlet, highlight=False, markup=False, emoji=False)
+        stream = cast(TextIO, _SafeStream(sys.stdout))
+        self.console = Console(file=stream, highlight=False, markup=False, emoji=False)
         if not self.console.is_terminal:
             self.console.width = 100
 
@@ -50,7 +50,7 @@ class Screen:
             self.console.file.write(f"{line}\n")
 
     def warn(self, line: str) -> None:
-        _Outlet(sys.stderr).write(f"{line}\n")
+        _SafeStream(sys.stderr).write(f"{line}\n")
 
     @contextmanager
     def progress(self, total: int, shown: bool) -> Iterator[Callable[[int, int], None]]:

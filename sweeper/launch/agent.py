@@ -48,8 +48,8 @@ def main(scratch: str, store_fd: str, *words: str) -> None:
 
 def exit_codes(scratch: Path) -> dict[int, int]:
     """By process id, of the ranks that have ended. A signal's number is negative."""
-    found = (path.name.split("_")[1:] for path in scratch.glob("exit_*"))
-    return {int(pid): int(code) for pid, code in found}
+    pairs = (path.name.split("_")[1:] for path in scratch.glob("exit_*"))
+    return {int(pid): int(code) for pid, code in pairs}
 
 
 def _record_exits(scratch: str) -> None:

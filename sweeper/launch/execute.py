@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from sweeper.launch import nodes
-from sweeper.launch.group import Seat
-from sweeper.launch.lane import Lane, Stopped, group_key
-from sweeper.launch.ledger import Ledger
+from sweeper.launch import multinode
+from sweeper.launch.group import NodeSetup
+from sweeper.launch.recorder import ResultRecorder
+from sweeper.launch.supervisor import GroupSupervisor, Stopped, group_key
 from sweeper.plan import placement
-from sweeper.plan.plan import Plan, Race
+from sweeper.plan.plan import Case, Plan
 from sweeper.results.schema import FAILED
 from sweeper.results.store import holds_rows, read_run
 
@@ -26,14 +26,14 @@ class Execution:
     folder: Path
     retry_failed: bool = False
     secrets: dict[str, str] = field(default_factory=dict)
-    links: Sequence[nodes.Link] = ()  # to the other nodes
+    links: Sequence[multinode.Link] = ()  # to the other nodes
     host: str = "127.0.0.1"  # where they reach this one
     progress: Callable[[int, int], None] = lambda done, failed: None
     warn: Callable[[str], None] = print
     meanwhile: Callable[[], object] = lambda: None  # work to do while workers start
 
     @cached_property
-    def standing_rows(self) -> list[dict[str, object]]:
+    def earlier_rows(self) -> list[dict[str, object]]:
         """The rows from before that are not to be run again."""
         if not holds_rows(self.folder):
             return []
@@ -45,57 +45,61 @@ class Execution:
 
     def run(self, jobs: Collection[int]) -> None:
         plan = self.plan
-        ledger = Ledger(plan, self.folder, self.standing_rows, self.secrets, self.warn)
-        with closing(ledger):
-            races = [race.without(ledger.done) for race in plan.races if race.job in jobs]
-            groups: dict[str, list[Race]] = {}  # so that each worker group starts once
-            for race in races:
-                if race.points:
-                    groups.setdefault(group_key(plan.jobs[race.job]), []).append(race)
-            waiting = deque(race for group in groups.values() for race in group)
+        recorder = ResultRecorder(plan, self.folder, self.earlier_rows, self.secrets, self.warn)
+        with closing(recorder):
+            cases = [case.without(recorder.done) for case in plan.cases if case.job in jobs]
+            groups: dict[str, list[Case]] = {}  # so that each worker group starts once
+            for case in cases:
+                if case.points:
+                    groups.setdefault(group_key(plan.jobs[case.job]), []).append(case)
+            waiting = deque(case for group in groups.values() for case in group)
             if plan.inline and waiting:
                 from sweeper.launch.inline import run_inline
 
-                run_inline(ledger, waiting, self.folder, self.secrets)
+                run_inline(recorder, waiting, self.folder, self.secrets)
             elif waiting:
-                self._run_lanes(ledger, waiting)
+                self._run_groups(recorder, waiting)
 
-    def _run_lanes(self, ledger: Ledger, waiting: deque[Race]) -> None:
+    def _run_groups(self, recorder: ResultRecorder, waiting: deque[Case]) -> None:
         stopping = threading.Event()
 
         def work(index: int) -> None:
-            lane = Lane(ledger, self._seat(index), stopping, self.meanwhile, self.links, self.host)
+            supervisor = GroupSupervisor(
+                recorder, self._node(index), stopping, self.meanwhile, self.links, self.host
+            )
             try:
                 with suppress(Stopped):
-                    while not stopping.is_set() and (race := _take(waiting)):
-                        lane.run(race)
+                    while not stopping.is_set() and (case := _take(waiting)):
+                        supervisor.run(case)
             finally:
-                lane.stop()
+                supervisor.stop()
 
         with ThreadPoolExecutor(self.plan.parallel) as pool:
             try:
                 running = {pool.submit(work, index) for index in range(self.plan.parallel)}
                 while running:
                     ended, running = wait(running, timeout=0.5, return_when=FIRST_EXCEPTION)
-                    self.progress(len(ledger.done), ledger.failures)
-                    for lane in ended:
-                        lane.result()
+                    self.progress(len(recorder.done), recorder.failures)
+                    for supervisor in ended:
+                        supervisor.result()
             finally:
                 stopping.set()
 
-    def _seat(self, index: int) -> Seat:
+    def _node(self, index: int) -> NodeSetup:
         plan, env = self.plan, dict(self.secrets)
         if self.links:
-            env |= nodes.interface_env(self.links[0], dict(os.environ))
+            env |= multinode.interface_env(self.links[0], dict(os.environ))
         if plan.parallel == 1:
-            return Seat(self.folder, plan.cwd, env)
+            return NodeSetup(self.folder, plan.cwd, env)
         if plan.device == "cuda":
             each = max(job.nproc for job in plan.jobs)
-            env |= placement.gpus_of_lane(index, each, placement.gpu_count(), os.environ)
-        return Seat(self.folder, plan.cwd, env, log_prefix=f"group{index}-", groups=plan.parallel)
+            env |= placement.gpus_of_group(index, each, placement.gpu_count(), os.environ)
+        return NodeSetup(
+            self.folder, plan.cwd, env, log_prefix=f"group{index}-", groups=plan.parallel
+        )
 
 
-def _take(waiting: deque[Race]) -> Race | None:
+def _take(waiting: deque[Case]) -> Case | None:
     with suppress(IndexError):
         return waiting.popleft()
     return None

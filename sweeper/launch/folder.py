@@ -59,11 +59,11 @@ def describe(plan: Plan) -> str:
     shown: dict[int, dict[str, Any]] = {
         index: job.to_json() | {"shapes": []} for index, job in enumerate(plan.jobs[:_JOBS_SHOWN])
     }
-    for race in plan.races:
-        if race.job in shown and len(shown[race.job]["shapes"]) < _JOBS_SHOWN:
-            settings = {"dtype": race.dtype, "mode": race.mode, "l2": race.l2, "label": race.label}
-            shown[race.job]["shapes"].append(race.given | settings)
-    head = {key: value for key, value in vars(plan).items() if key not in ("jobs", "races")}
+    for case in plan.cases:
+        if case.job in shown and len(shown[case.job]["shapes"]) < _JOBS_SHOWN:
+            settings = {"dtype": case.dtype, "mode": case.mode, "l2": case.l2, "label": case.label}
+            shown[case.job]["shapes"].append(case.given | settings)
+    head = {key: value for key, value in vars(plan).items() if key not in ("jobs", "cases")}
     plain = json.loads(json.dumps(head | {"jobs": list(shown.values())}))  # so no YAML aliases
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text: str = yaml.dump(plain, Dumper=dumper, sort_keys=False, default_flow_style=None, width=100)

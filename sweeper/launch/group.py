@@ -32,7 +32,7 @@ class GroupSpec:
 
 
 @dataclass(frozen=True)
-class Seat:
+class NodeSetup:
     """One node's place in a group."""
 
     folder: Path  # the run's
@@ -44,14 +44,14 @@ class Seat:
 
 
 def command(
-    spec: GroupSpec, seat: Seat, scratch: Path, logs: Path, store: socket.socket | None
+    spec: GroupSpec, node: NodeSetup, scratch: Path, logs: Path, store: socket.socket | None
 ) -> list[str]:
     return [
         *(sys.executable, "-u", "-m", "sweeper.launch.agent"),
         *(str(scratch), str(store.fileno() if store else -1)),
         f"--nnodes={spec.nnodes}",
         f"--nproc-per-node={spec.nproc}",
-        f"--node-rank={seat.node_rank}",
+        f"--node-rank={node.node_rank}",
         "--rdzv-backend=static",
         f"--master-addr={spec.master_addr}",
         f"--master-port={spec.master_port}",
@@ -60,18 +60,18 @@ def command(
         f"--log-dir={scratch / 'torchrun'}",
         "--start-method=fork",  # torchrun has imported torch, but has run nothing with it
         *("--run-path", str(_PACKAGE / "worker" / "main.py")),
-        *(spec.device, str(scratch), f"{logs}/{seat.log_prefix}"),
+        *(spec.device, str(scratch), f"{logs}/{node.log_prefix}"),
         str(logs.parent / "traces"),
     ]
 
 
-def environment(spec: GroupSpec, seat: Seat) -> dict[str, str]:
-    env = {"OMP_NUM_THREADS": str(max(host.cores() // (spec.nproc * seat.groups), 1))}
+def environment(spec: GroupSpec, node: NodeSetup) -> dict[str, str]:
+    env = {"OMP_NUM_THREADS": str(max(host.cores() // (spec.nproc * node.groups), 1))}
     env["GOMP_SPINCOUNT"] = "10000"  # by default, idle threads starve a busy machine
     env |= os.environ
     if spec.nnodes == 1:
         env |= LOOPBACK
-    env |= seat.env | (_SHARED_GPU if spec.share_gpu else {}) | spec.env
+    env |= node.env | (_SHARED_GPU if spec.share_gpu else {}) | spec.env
     if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # a bare checkout
         paths = [env.get("PYTHONPATH"), str(_PACKAGE.parent)]
         env["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

@@ -11,16 +11,18 @@ import torch.distributed as dist
 from sweeper.channel import Message
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch.group import LOOPBACK
-from sweeper.launch.ledger import Ledger
-from sweeper.plan.plan import Race
-from sweeper.worker import origin
+from sweeper.launch.recorder import ResultRecorder
+from sweeper.plan.plan import Case
+from sweeper.worker import provenance
+from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.ranks import join
-from sweeper.worker.referee import Referee
 from sweeper.worker.serve import Server
 
 
-def run_inline(ledger: Ledger, races: Sequence[Race], folder: Path, env: dict[str, str]) -> None:
-    plan = ledger.plan
+def run_inline(
+    recorder: ResultRecorder, cases: Sequence[Case], folder: Path, env: dict[str, str]
+) -> None:
+    plan = recorder.plan
     if dist.is_initialized():
         raise ConfigError("inline=true makes a process group of its own, and this process has one")
     ceilings: dict[str, float | None] = {}
@@ -29,7 +31,7 @@ def run_inline(ledger: Ledger, races: Sequence[Race], folder: Path, env: dict[st
         if message["type"] == "ceiling":
             ceilings[message["name"]] = message["value"]
         elif message["type"] in ("row", "raised"):
-            ledger.record(race, message["point"], where | message["row"], ceilings)
+            recorder.record(case, message["point"], where | message["row"], ceilings)
 
     def halt() -> NoReturn:
         raise RunError("a backend broke CUDA's state, and inline=true cannot start afresh")
@@ -39,12 +41,14 @@ def run_inline(ledger: Ledger, races: Sequence[Race], folder: Path, env: dict[st
     traces = folder.resolve() / "traces"
     try:
         ranks = join(plan.device, 0, 1, store=dist.HashStore(), rank=0, world_size=1)
-        ledger.check_origin(where := origin.describe(ranks))
-        server = Server(Referee(ranks, receive, lambda _: None, halt, nvtx=ranks.on_gpu), traces)
+        recorder.check_provenance(where := provenance.describe(ranks))
+        server = Server(
+            RankCoordinator(ranks, receive, lambda _: None, halt, nvtx=ranks.on_gpu), traces
+        )
         with chdir(plan.cwd):
-            for race in races:
-                job = plan.jobs[race.job]
-                server.run({"job": job.to_json(), "race": race.to_json(), "ceilings": ceilings})
+            for case in cases:
+                job = plan.jobs[case.job]
+                server.run({"job": job.to_json(), "race": case.to_json(), "ceilings": ceilings})
         dist.destroy_process_group()
     finally:
         if dist.is_initialized() and plan.device == "cpu":  # NCCL's can hang once CUDA is broken

@@ -33,8 +33,8 @@ class TorchrunLauncher(Launcher):
 def launch(execution: Execution) -> None:
     """Run the jobs that have points with no row."""
     plan = execution.plan
-    done = {row["point_id"] for row in execution.standing_rows}
-    jobs = sorted({race.job for race in plan.races if not done.issuperset(race.points)})
+    done = {row["point_id"] for row in execution.earlier_rows}
+    jobs = sorted({case.job for case in plan.cases if not done.issuperset(case.points)})
     if not jobs:
         return
     conf = Conf()  # the plan is complete: the user's conf/ has no say any more

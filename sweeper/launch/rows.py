@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from sweeper.plan.overrides import literal
-from sweeper.plan.plan import Job, Plan, Race
+from sweeper.plan.plan import Case, Job, Plan
 from sweeper.results.rates import rates
 from sweeper.results.schema import SCHEMA_VERSION, Row
 
@@ -15,32 +15,32 @@ _SHARED = "the ranks shared a GPU: the result is checked, but its time means not
 
 
 def make_row(
-    plan: Plan, race: Race, point: str, found: Row, ceilings: Mapping[str, float | None]
+    plan: Plan, case: Case, point: str, found: Row, ceilings: Mapping[str, float | None]
 ) -> Row:
-    job = plan.jobs[race.job]
-    backend, work = job.backends[race.points[point]], race.work
+    job = plan.jobs[case.job]
+    backend, work = job.backends[case.points[point]], case.work
     now = time.time_ns() // 1000
     row: Row = {
         "schema_version": SCHEMA_VERSION,
         "run_id": plan.run_id,
         "point_id": point,
-        "shape_id": race.shape_id,
+        "shape_id": case.shape_id,
         "scenario": job.scenario,
         "backend": backend.name,
         "backend_options": json.dumps(backend.options, sort_keys=True),
         "kind": backend.kind,
-        "label": race.label,
+        "label": case.label,
         "model": job.model,
         **job.geometry,
         "tp": job.tp,
-        "dtype": race.dtype,
+        "dtype": case.dtype,
         "world_size": job.world_size,
         "nnodes": job.nnodes,
         "env": json.dumps(job.env),
-        "mode": race.mode,
-        "l2": race.l2,
+        "mode": case.mode,
+        "l2": case.l2,
         "parameters": list(job.columns.values()),
-        **{job.columns[name]: value for name, value in race.params.items()},
+        **{job.columns[name]: value for name, value in case.params.items()},
         **work.columns,
         "flops": work.flops,
         "bytes": work.bytes,
@@ -50,7 +50,7 @@ def make_row(
         "started_at": now,
         "ended_at": now,
         "seed": job.seed,
-        "rerun": _rerun(plan, job, race, backend.spelling),
+        "rerun": _rerun(plan, job, case, backend.spelling),
     } | found
     row["warnings"] = warnings = list(row.get("warnings", []))
     if row["status"] != "ok":
@@ -58,25 +58,25 @@ def make_row(
 
     if backend.exact_options is not None:  # a sparse backend skips part of the work
         work = replace(work, flops=None, bytes=None)
-    row |= rates(work, row["median_us"], ceilings.get("copy"), ceilings.get(race.dtype))
+    row |= rates(work, row["median_us"], ceilings.get("copy"), ceilings.get(case.dtype))
     if row["shared_gpu"]:
         warnings.append(_SHARED)
     if work.bus_factor == 0:
         warnings.append("busbw is 0: with one rank, nothing crosses a link")
-    if race.l2 == "cold" and (row["roofline_pct"] or 0) > 115:
+    if case.l2 == "cold" and (row["roofline_pct"] or 0) > 115:
         warnings.append("it beats the device's measured ceiling by over 15%: is all the work done?")
     return row
 
 
-def _rerun(plan: Plan, job: Job, race: Race, backend: str) -> str:
-    shape = race.given | ({"label": race.label} if race.label else {})
+def _rerun(plan: Plan, job: Job, case: Case, backend: str) -> str:
+    shape = case.given | ({"label": case.label} if case.label else {})
     words = [
         *(["--config-dir", plan.config_dir] if plan.config_dir else []),
         *job.rerun,
         f"shapes=[{literal(shape)}]",
         f"backends=[{backend}]",
-        f"dtype={race.dtype}",
-        f"mode={race.mode}",
-        f"l2={race.l2}",
+        f"dtype={case.dtype}",
+        f"mode={case.mode}",
+        f"l2={case.l2}",
     ]
     return shlex.join(["python", "-m", "sweeper", *words])

@@ -16,10 +16,10 @@ import psutil
 
 from sweeper.channel import Channel, Message
 from sweeper.launch.agent import exit_codes
-from sweeper.launch.blame import RankState
-from sweeper.launch.group import GroupSpec, Seat, command, environment
+from sweeper.launch.diagnose import RankState
+from sweeper.launch.group import GroupSpec, NodeSetup, command, environment
 from sweeper.results.store import cannot_write
-from sweeper.worker.note import Note, NoteFile
+from sweeper.worker.heartbeat import Heartbeat, HeartbeatFile
 
 
 class Torchrun:
@@ -28,32 +28,34 @@ class Torchrun:
     def __init__(
         self,
         spec: GroupSpec,
-        seat: Seat,
+        node: NodeSetup,
         emit: Callable[[Message], None],
         store: socket.socket | None = None,
     ) -> None:
-        self._spec, self._seat, self._emit = spec, seat, emit
-        self._first_rank = seat.node_rank * spec.nproc
+        self._spec, self._node, self._emit = spec, node, emit
+        self._first_rank = node.node_rank * spec.nproc
         self._channels: dict[int, Channel] = {}
         self._pids: dict[int, int] = {}
         self._gone: list[int] = []  # local ranks, in the order that they hung up
-        self._when_late: list[Note] = []  # the ranks' notes as a deadline passed
+        self._when_late: list[Heartbeat] = []  # the ranks' notes as a deadline passed
         self._stopped = threading.Event()
 
         self._scratch = _make_scratch()
-        logs = seat.folder.resolve() / "logs"
-        self._log = logs / f"{seat.log_prefix}torchrun{seat.node_rank or ''}.log"
+        logs = node.folder.resolve() / "logs"
+        self._log = logs / f"{node.log_prefix}torchrun{node.node_rank or ''}.log"
         try:
-            self._notes = [NoteFile(self._scratch / f"note{i}") for i in range(spec.nproc)]
+            self._heartbeats = [
+                HeartbeatFile(self._scratch / f"note{i}") for i in range(spec.nproc)
+            ]
             self._listener = socket.create_server(
                 str(self._scratch / "socket"), family=socket.AF_UNIX
             )
             logs.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as log:
                 self._agent = subprocess.Popen(
-                    command(spec, seat, self._scratch, logs, store),
-                    cwd=seat.cwd,
-                    env=environment(spec, seat),
+                    command(spec, node, self._scratch, logs, store),
+                    cwd=node.cwd,
+                    env=environment(spec, node),
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
@@ -79,17 +81,17 @@ class Torchrun:
         while time.monotonic() < deadline and not all(map(self._stack, self._alive())):
             time.sleep(0.02)
         time.sleep(0.05)  # for the stacks' last lines
-        notes = self._when_late if self._when_late and not deaths else self._read_notes()
+        heartbeats = self._when_late if self._when_late and not deaths else self._read_heartbeats()
         return [
             RankState(
                 rank=self._first_rank + rank,
-                point=note.point,
-                phase=note.phase,
+                point=heartbeat.point,
+                phase=heartbeat.phase,
                 died=rank in deaths,
                 exit_code=deaths.get(rank),
                 stack=self._stack(rank),
             )
-            for rank, note in enumerate(notes)
+            for rank, heartbeat in enumerate(heartbeats)
         ]
 
     def stop(self) -> None:
@@ -113,7 +115,7 @@ class Torchrun:
             channel.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         """The end of torchrun's own log."""
         with self._log.open("rb") as log:
             log.seek(max(self._log.stat().st_size - 1000, 0))
@@ -124,10 +126,10 @@ class Torchrun:
         while not self._stopped.wait(0 if len(self._channels) < self._spec.nproc else 0.1):
             if len(self._channels) < self._spec.nproc:
                 self._accept()
-            now, notes = time.monotonic(), self._read_notes()
-            if any(note.deadline < now for note in notes):
+            now, heartbeats = time.monotonic(), self._read_heartbeats()
+            if any(heartbeat.deadline < now for heartbeat in heartbeats):
                 self._ask_for_stacks()  # at once: what is only slow soon gives another its turn
-                self._when_late = notes
+                self._when_late = heartbeats
             if self._when_late or self._agent.poll() is not None or exit_codes(self._scratch):
                 self._emit({"type": "trouble"})
                 return
@@ -165,8 +167,8 @@ class Torchrun:
         """The process id of each local rank that has not hung up."""
         return {rank: pid for rank, pid in self._pids.copy().items() if rank not in self._gone}
 
-    def _read_notes(self) -> list[Note]:
-        return [file.read() for file in self._notes]
+    def _read_heartbeats(self) -> list[Heartbeat]:
+        return [file.read() for file in self._heartbeats]
 
     def _ask_for_stacks(self) -> None:
         for pid in self._alive().values():

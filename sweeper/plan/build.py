@@ -15,7 +15,7 @@ from sweeper.plan.backends import claim_name, read_registry
 from sweeper.plan.conf import Conf
 from sweeper.plan.jobs import read_env, read_job
 from sweeper.plan.overrides import Overrides, literal
-from sweeper.plan.plan import Backend, Job, Plan, Race
+from sweeper.plan.plan import Backend, Case, Job, Plan
 from sweeper.plan.setups import Setup, read_setups
 from sweeper.plan.shapes import Shapes
 from sweeper.results.schema import COLUMNS
@@ -66,7 +66,7 @@ def build(overrides: Overrides) -> Request:
                 f"{limits.REQUESTS:,}: sweep fewer batches, or smaller ones"
             )
     _check_whole(parts, note)
-    jobs, races = _expand(parts)
+    jobs, cases = _expand(parts)
 
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     plan = Plan(
@@ -79,7 +79,7 @@ def build(overrides: Overrides) -> Request:
         launcher=launcher,
         config_dir=overrides.config_dir,
         jobs=jobs,
-        races=races,
+        cases=cases,
     )
     placement.check_keys(plan)
     hidden = {k: v for setup in setups for k, v in read_env(setup).items() if is_secret(k)}
@@ -118,23 +118,23 @@ def _check_whole(parts: list[tuple[Job, Shapes]], note: Callable[[str], None]) -
             )
 
 
-def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Race]]:
+def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Case]]:
     jobs: list[Job] = []
-    races: list[Race] = []
+    cases: list[Case] = []
     seen: set[str] = set()
     for job, shapes in parts:
         for singles in shapes.jobs():
-            own = list(_races(job, len(jobs), shapes.setup, singles, seen))
+            own = list(_cases(job, len(jobs), shapes.setup, singles, seen))
             if own:
-                largest = max(race.work.message_bytes or 0 for race in own)
+                largest = max(case.work.message_bytes or 0 for case in own)
                 jobs.append(replace(job, max_bytes=largest))
-                races += own
-    return jobs, races
+                cases += own
+    return jobs, cases
 
 
-def _races(
+def _cases(
     job: Job, index: int, setup: Setup, singles: Iterable[dict[str, Any]], seen: set[str]
-) -> Iterator[Race]:
+) -> Iterator[Case]:
     """The races of one job, less the points that are planned already."""
     scenario = setup.scenario
     for single in singles:
@@ -161,7 +161,7 @@ def _races(
         points = {point: place for point, place in points.items() if point not in seen}
         seen.update(points)
         if points:
-            yield Race(
+            yield Case(
                 job=index,
                 shape_id=shape_id,
                 given=given,

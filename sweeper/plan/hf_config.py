@@ -55,7 +55,7 @@ class _Block:
 
     def count(self, *spellings: str) -> int | None:
         """The value that all those of `spellings` have that are there."""
-        found = {}
+        by_key = {}
         for key in spellings:
             if (content := self.get(key)) is not None:
                 where = f"{self.where}{key}"
@@ -64,10 +64,10 @@ class _Block:
                 }
                 if len(counts) != 1:
                     raise _Unsettled(f"{key} differs between layers")
-                found[key] = counts.pop()
-        if len(set(found.values())) > 1:
-            raise _Unsettled(" and ".join(f"{k}={n}" for k, n in found.items()) + " disagree")
-        return next(iter(found.values()), None)
+                by_key[key] = counts.pop()
+        if len(set(by_key.values())) > 1:
+            raise _Unsettled(" and ".join(f"{k}={n}" for k, n in by_key.items()) + " disagree")
+        return next(iter(by_key.values()), None)
 
     def unfamiliar(
         self, pattern: re.Pattern[str], known: tuple[str, ...], agreed: int
@@ -85,7 +85,7 @@ def read_hf_config(source: str, given: Mapping[str, int]) -> Model:
     name, path = find_config(source)
     text = read_text(path, MAX_SIZE)
     start = (
-        found.start() if (found := re.search(r"^[ \t]*[{[]", text, re.M)) else 0
+        match.start() if (match := re.search(r"^[ \t]*[{[]", text, re.M)) else 0
     )  # after a title
     keys = parse_object(text[start:], source, line=text.count("\n", 0, start) + 1)
     block = _language_model(keys, source)

@@ -32,7 +32,7 @@ def parse_object(text: str, where: str, line: int = 1) -> dict[str, Any]:
     level: list[Any] = [content]
     for _ in range(limits.NESTING):
         children = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for own in children for child in own if isinstance(child, dict | list)]
+        level = [child for items in children for child in items if isinstance(child, dict | list)]
     if level:
         raise too_deep
     return content

@@ -87,12 +87,12 @@ def check_gpus(plan: Plan) -> None:
             raise ConfigError("parallel hands out the GPUs: set CUDA_VISIBLE_DEVICES in the shell")
 
 
-def gpus_of_lane(lane: int, each: int, gpus: int, environ: Mapping[str, str]) -> dict[str, str]:
+def gpus_of_group(group: int, each: int, gpus: int, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that show one of the `parallel` groups its own share of the visible GPUs."""
     names = [name for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES") if environ.get(name)]
     visible = environ[names[0]].split(",") if names else [str(gpu) for gpu in range(gpus)]
-    own = ",".join(gpu.strip() for gpu in visible[lane * each : (lane + 1) * each])
-    return dict.fromkeys(names or ["CUDA_VISIBLE_DEVICES"], own)
+    share = ",".join(gpu.strip() for gpu in visible[group * each : (group + 1) * each])
+    return dict.fromkeys(names or ["CUDA_VISIBLE_DEVICES"], share)
 
 
 def srun_nodes() -> int:
@@ -113,12 +113,12 @@ def read_cluster(nnodes: object, endpoint: object) -> Cluster:
     if endpoint is None and step_nodes > 1:
         step = int(os.environ["SLURM_JOB_ID"]) * 31 + int(os.environ.get("SLURM_STEP_ID", "0"))
         return Cluster(count, first_host(os.environ["SLURM_STEP_NODELIST"]), 20000 + step % 10000)
-    found = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(endpoint))
-    if not found or not 0 < int(found[2]) < 2**16:
+    match = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", str(endpoint))
+    if not match or not 0 < int(match[2]) < 2**16:
         raise ConfigError(
             f"nnodes={count} needs rdzv_endpoint=HOST:PORT, a free port on one of the nodes"
         )
-    return Cluster(count, found[1], int(found[2]))
+    return Cluster(count, match[1], int(match[2]))
 
 
 def first_host(nodelist: str) -> str:

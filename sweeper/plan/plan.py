@@ -82,7 +82,7 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Race:
+class Case:
     """One shape, mode and L2 state, with a point for each backend. They are timed together."""
 
     job: int
@@ -122,15 +122,15 @@ class Plan:
     launcher: dict[str, Any]  # Hydra's config for it
     config_dir: str | None
     jobs: list[Job]
-    races: list[Race]
+    cases: list[Case]
 
     @property
     def points(self) -> Iterator[str]:
-        return (point for race in self.races for point in race.points)
+        return (point for case in self.cases for point in case.points)
 
     @property
     def point_count(self) -> int:
-        return sum(len(race.points) for race in self.races)
+        return sum(len(case.points) for case in self.cases)
 
     @property
     def is_queued(self) -> bool:
@@ -139,12 +139,13 @@ class Plan:
 
     def save(self, folder: Path) -> None:
         """Write a line for the run, one for each job and one for each race, all or nothing."""
-        head = vars(self) | {"version": _VERSION, "jobs": len(self.jobs), "races": len(self.races)}
+        head = vars(self) | {"version": _VERSION, "jobs": len(self.jobs), "races": len(self.cases)}
+        del head["cases"]
         partial = folder / f".{PLAN}.partial"
         with partial.open("w") as file:
             print(json.dumps(head), file=file)
             file.writelines(f"{json.dumps(job.to_json())}\n" for job in self.jobs)
-            file.writelines(f"{json.dumps(race.to_json())}\n" for race in self.races)
+            file.writelines(f"{json.dumps(case.to_json())}\n" for case in self.cases)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(folder / PLAN)
@@ -158,8 +159,8 @@ class Plan:
                 if head.pop("version") > _VERSION:
                     raise ConfigError(f"{path} was written by a newer sweeper: upgrade sweeper")
                 jobs = [Job.from_json(json.loads(next(file))) for _ in range(head["jobs"])]
-                races = [Race.from_json(json.loads(next(file))) for _ in range(head["races"])]
-                return cls(**head | {"jobs": jobs, "races": races})
+                cases = [Case.from_json(json.loads(next(file))) for _ in range(head.pop("races"))]
+                return cls(**head | {"jobs": jobs, "cases": cases})
         except OSError as error:
             raise ConfigError(
                 f"{folder} is not a run's folder: {path}: {error.strerror}"

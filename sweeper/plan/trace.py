@@ -126,15 +126,15 @@ def _matching(names: Iterable[str], column: str | None) -> list[str]:
 
 
 def _choose(path: Path, line: int, names: Sequence[str], column: str | None) -> str:
-    found = _matching(names, column)
-    if not found:
+    matching = _matching(names, column)
+    if not matching:
         raise _no_column(path, names, column)
-    if len(found) > 1:
-        fix = "choose with trace_column=" if len(set(map(_bare, found))) > 1 else "rename one"
+    if len(matching) > 1:
+        fix = "choose with trace_column=" if len(set(map(_bare, matching))) > 1 else "rename one"
         raise ConfigError(
-            f"{path}, line {line}: both {found[0]} and {found[1]} hold lengths: {fix}"
+            f"{path}, line {line}: both {matching[0]} and {matching[1]} hold lengths: {fix}"
         )
-    return found[0]
+    return matching[0]
 
 
 def _no_column(path: Path, names: Sequence[str], column: str | None) -> ConfigError:

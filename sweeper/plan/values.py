@@ -48,10 +48,10 @@ def count(value: object, where: str, minimum: float = 1, maximum: float = 2**53)
 
 def size(value: object, where: str, minimum: float = 1, maximum: float = 2**53) -> int:
     """A number of bytes, in which `K`, `M` and `G` are binary."""
-    if found := re.fullmatch(r"\s*([\d.]+)\s*([kmgt])b\s*", str(value), re.IGNORECASE):
+    if match := re.fullmatch(r"\s*([\d.]+)\s*([kmgt])b\s*", str(value), re.IGNORECASE):
         raise ConfigError(
             f"{where}: {brief(value)} may be decimal or binary: "
-            f"write {found[1]}{found[2].upper()}iB, or a number of bytes"
+            f"write {match[1]}{match[2].upper()}iB, or a number of bytes"
         )
     return int(_within(_quantity(value, where, _BYTE_UNITS), where, minimum, maximum))
 
@@ -164,11 +164,11 @@ def _quantity(value: object, where: str, units: Mapping[str, int]) -> int:
             f"{where}: {brief(value)} starts with a zero: write it without, "
             "and with no thousands separator"
         )
-    found = _QUANTITY.fullmatch(spelling)
-    if not found or found[2] not in units:
+    match = _QUANTITY.fullmatch(spelling)
+    if not match or match[2] not in units:
         example = "4096 or 4k" if units is _COUNT_UNITS else "65536, 64K or 64MiB"
         raise ConfigError(f"{where} must be a whole number such as {example}, not {brief(value)}")
-    result = Fraction(found[1]) * units[found[2]]
+    result = Fraction(match[1]) * units[match[2]]
     if result.denominator != 1:
         raise ConfigError(f"{where} must be a whole number, not {brief(value)}")
     return int(result)

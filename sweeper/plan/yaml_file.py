@@ -85,7 +85,7 @@ def _scalar(text: str) -> Any:
 
 def _mapping(node: yaml.MappingNode, path: Path, fold_case: bool) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+    written: dict[str, Any] = {}
     for key_node, value_node in node.value:
         where = _at(key_node, path)
         if not isinstance(key_node, yaml.ScalarNode):
@@ -97,7 +97,7 @@ def _mapping(node: yaml.MappingNode, path: Path, fold_case: bool) -> dict[str, A
                 if not isinstance(other, dict):
                     raise ConfigError(f"{where}: << merges mappings, not {brief(other)}")
                 merged = other | merged
-        elif key in own:
+        elif key in written:
             raise ConfigError(f"{where}: the key '{key}' is repeated: keep one of them")
         elif value is None and ":" in key:
             raise ConfigError(f"{where}: put a space after the colon in {brief(key)}")
@@ -107,8 +107,8 @@ def _mapping(node: yaml.MappingNode, path: Path, fold_case: bool) -> dict[str, A
                 "write a list as [1, 8], and a number without a comma"
             )
         else:
-            own[key] = value
-    return merged | own
+            written[key] = value
+    return merged | written
 
 
 def _at(node: yaml.Node, path: Path) -> str:
@@ -121,8 +121,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, path: Path) -> ConfigError:
     index = error.problem_mark.line
     if re.match(r" *\t", "".join(text.split("\n")[index : index + 1])):
         return ConfigError(f"{path}, line {index + 1}: a tab indents this line: use spaces")
-    if found := re.search("[:-]\N{NO-BREAK SPACE}|^ *\N{NO-BREAK SPACE}", text, re.MULTILINE):
-        line = text.count("\n", 0, found.end()) + 1
+    if match := re.search("[:-]\N{NO-BREAK SPACE}|^ *\N{NO-BREAK SPACE}", text, re.MULTILINE):
+        line = text.count("\n", 0, match.end()) + 1
         return ConfigError(f"{path}, line {line}: a no-break space is no space to YAML: retype it")
     problem = " ".join(filter(None, [error.context, error.problem]))
     return ConfigError(f"{path}, line {index + 1}: not valid YAML: {problem}")

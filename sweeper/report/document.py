@@ -61,7 +61,7 @@ class Document:
     subtitle: str
     parts: Sequence[Part]
     findings: Sequence[Remark] = ()  # on the whole
-    last_word: Remark | None = None  # for a terminal, where the start has scrolled away
+    closing: Remark | None = None  # for a terminal, where the start has scrolled away
 
     def head(self, count: int | None) -> "Document":
         """The same, with at most `count` lines in each table."""

@@ -102,14 +102,14 @@ def _tests(path: Path) -> list[_Test]:
             begun = line if interrupted else ""
             if not interrupted and len(line.split()) > 8:
                 raise ConfigError(f"{path}, line {number}: cannot find time, algbw and busbw in it")
-        elif found := re.search(r"nccl-library=(\d+)(\d\d)(\d\d)\b", line):
-            version = ".".join(str(int(part)) for part in found.groups())
-        elif found := _PROGRAM.search(line):
-            upcoming = None if "concluded" in line else _scenario(found[1])
-        elif found := _RANK.match(line):
-            if test.lines or int(found[1]) in test.devices:
+        elif match := re.search(r"nccl-library=(\d+)(\d\d)(\d\d)\b", line):
+            version = ".".join(str(int(part)) for part in match.groups())
+        elif match := _PROGRAM.search(line):
+            upcoming = None if "concluded" in line else _scenario(match[1])
+        elif match := _RANK.match(line):
+            if test.lines or int(match[1]) in test.devices:
                 tests.append(test := _Test())
-            test.devices[int(found[1])] = (found[2], found[3])
+            test.devices[int(match[1])] = (match[2], match[3])
         elif _HEADER.match(line):
             test.collective, upcoming = upcoming or test.collective, None
             test.version, test.counts_wrong = version, "#wrong" in line

@@ -124,8 +124,8 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _in_order(names: Iterable[str]) -> list[str]:
-    own = (name for name in dict.fromkeys(names) if name not in COLUMNS)
-    return [*_BEFORE_PARAMETERS, *own, *_AFTER_PARAMETERS]
+    extra = (name for name in dict.fromkeys(names) if name not in COLUMNS)
+    return [*_BEFORE_PARAMETERS, *extra, *_AFTER_PARAMETERS]
 
 
 def _column(name: str, values: list[Any]) -> pa.Array:

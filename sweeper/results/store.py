@@ -158,6 +158,6 @@ def _with_speedups(table: pa.Table) -> pa.Table:
     )
     times = dict(zip(zip(shapes, backends, strict=True), medians, strict=True))
     against = (times.get(key) for key in zip(shapes, baselines, strict=True))
-    speedups = [b / own if b and own else None for b, own in zip(against, medians, strict=True)]
+    speedups = [b / time if b and time else None for b, time in zip(against, medians, strict=True)]
     place = table.column_names.index("speedup")
     return table.set_column(place, "speedup", pa.array(speedups, pa.float64()))

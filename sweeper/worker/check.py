@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sweeper.contract import Expected
-from sweeper.worker.verdict import Verdict
+from sweeper.worker.failure import PointFailed
 
 TOLERANCES = {torch.bfloat16: 0.05, torch.float16: 0.01, torch.float32: 1e-4}
 _CHUNK = 2**24  # elements compared at once
@@ -44,12 +44,12 @@ def judge(
     outputs: list[Any] = list(result) if isinstance(result, tuple | list) else [result]
     if len(outputs) != len(expected):
         names = ", ".join(one.name for one in expected)
-        raise Verdict("wrong", f"it returned {len(outputs)} values in place of: {names}")
-    found, faults = [], []
+        raise PointFailed("wrong", f"it returned {len(outputs)} values in place of: {names}")
+    errors_by_output, faults = [], []
     for output, right in zip(outputs, expected, strict=True):
         _check_form(output, right, right.dtype or dtype)
         allowed = tolerance or (0.0 if right.exact else TOLERANCES[dtype])
-        found.append(errors := _measure(output, right, allowed))
+        errors_by_output.append(errors := _measure(output, right, allowed))
         if not allowed and errors.max_abs_error:
             faults.append(f"{right.name} must be exact, and is off by {errors.max_abs_error:.3g}")
         elif not errors.rel_error <= allowed:
@@ -58,8 +58,8 @@ def judge(
                 f"and the tolerance is {allowed:g}"
             )
     if faults:
-        raise Verdict("wrong", "; ".join(faults), **asdict(worst(found)))
-    return worst(found)
+        raise PointFailed("wrong", "; ".join(faults), **asdict(worst(errors_by_output)))
+    return worst(errors_by_output)
 
 
 @contextmanager
@@ -78,7 +78,7 @@ def full_precision() -> Iterator[None]:
 
 def _check_form(output: object, right: Expected, dtype: torch.dtype) -> None:
     if not isinstance(output, Tensor):
-        raise Verdict("wrong", f"{right.name} is a {type(output).__name__}, not a tensor")
+        raise PointFailed("wrong", f"{right.name} is a {type(output).__name__}, not a tensor")
     shape = list(right.values.shape if right.shape is None else right.shape)
     for what, got, wanted in (
         ("shape", list(output.shape), shape),
@@ -86,10 +86,10 @@ def _check_form(output: object, right: Expected, dtype: torch.dtype) -> None:
         ("device", output.device, right.values.device),
     ):
         if got != wanted:
-            raise Verdict("wrong", f"{right.name} has {what} {got}, and must have {wanted}")
+            raise PointFailed("wrong", f"{right.name} has {what} {got}, and must have {wanted}")
     # The extremes show a NaN or an infinity, with no mask as large as the output.
     if output.numel() and not torch.stack([output.amin(), output.amax()]).isfinite().all():
-        raise Verdict("wrong", f"{right.name} holds NaN or infinity")
+        raise PointFailed("wrong", f"{right.name} holds NaN or infinity")
 
 
 def _measure(output: Tensor, right: Expected, tolerance: float) -> Errors:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sweeper.contract import Scenario
-from sweeper.worker.verdict import Verdict
+from sweeper.worker.failure import PointFailed
 
 _ROW = 1024  # words in a row of the checksum
 
@@ -83,10 +83,10 @@ class Snapshot:
             tensor = self._tensors[write.name]
             written.append(tensor[write.index].clone())
             if must_write and not torch.equal(written[-1], wanted):
-                raise Verdict("wrong", f"the call did not store the new values in {write.name}")
+                raise PointFailed("wrong", f"the call did not store the new values in {write.name}")
             tensor[write.index] = old
         for name, before in self._sums.items():
             if not torch.equal(checksum(self._tensors[name]), before):
-                raise Verdict("wrong", f"the call changed values of {name} that it must leave")
+                raise PointFailed("wrong", f"the call changed values of {name} that it must leave")
         for (write, _, _), values in zip(self._writes, written, strict=True):
             self._tensors[write.name][write.index] = values

@@ -13,12 +13,12 @@ from typing import NoReturn
 import torch
 
 from sweeper.channel import Channel
-from sweeper.worker import memory, origin
-from sweeper.worker.note import NoteFile
+from sweeper.worker import memory, provenance
+from sweeper.worker.coordinator import RankCoordinator
+from sweeper.worker.failure import describe_error
+from sweeper.worker.heartbeat import HeartbeatFile
 from sweeper.worker.ranks import join
-from sweeper.worker.referee import Referee
 from sweeper.worker.serve import Server
-from sweeper.worker.verdict import describe_error
 
 _PR_SET_PDEATHSIG = 1
 
@@ -38,9 +38,11 @@ def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
         if os.environ.pop("SWEEPER_SHARE_GPU", None):
             os.environ["NCCL_HOSTID"] = f"sweeper-rank-{rank}"  # NCCL takes one rank a GPU a host
         ranks = join(device, local_rank, int(os.environ["LOCAL_WORLD_SIZE"]))
-        note = NoteFile(Path(scratch, f"note{local_rank}"))
-        server = Server(Referee(ranks, launcher.send, note.write, _wait_for_the_end), Path(traces))
-        launcher.send({"type": "ready", "origin": origin.describe(ranks)})
+        heartbeat = HeartbeatFile(Path(scratch, f"note{local_rank}"))
+        server = Server(
+            RankCoordinator(ranks, launcher.send, heartbeat.write, _wait_for_the_end), Path(traces)
+        )
+        launcher.send({"type": "ready", "origin": provenance.describe(ranks)})
         for task in launcher:
             server.run(task)
     except Exception as error:

@@ -43,9 +43,9 @@ class Ranks:
         """For each number, every rank's value of it. Quicker than `gather`."""
         if self.world_size == 1:
             return [[number] for number in numbers]
-        own = torch.tensor(numbers, dtype=torch.float64, device="cpu")
-        everyone = [torch.empty_like(own) for _ in range(self.world_size)]
-        dist.all_gather(everyone, own, group=self.control)
+        local = torch.tensor(numbers, dtype=torch.float64, device="cpu")
+        everyone = [torch.empty_like(local) for _ in range(self.world_size)]
+        dist.all_gather(everyone, local, group=self.control)
         return torch.stack(everyone, dim=1).tolist()
 
     def slowest(self, seconds: float) -> float:

@@ -6,43 +6,43 @@ from contextlib import suppress
 from pathlib import Path
 
 from sweeper.channel import Message
-from sweeper.plan.plan import Job, Race
+from sweeper.plan.plan import Case, Job
 from sweeper.worker import ceilings, memory
-from sweeper.worker.entrant import DTYPES, Course
-from sweeper.worker.note import Note
-from sweeper.worker.race import run_race
-from sweeper.worker.referee import Referee
+from sweeper.worker.coordinator import RankCoordinator
+from sweeper.worker.heartbeat import Heartbeat
+from sweeper.worker.measure_case import measure_case
+from sweeper.worker.measurement import DTYPES, CaseContext
 
-_CHORES = 120  # seconds for what is no point's turn
+_SETUP_TIME = 120  # seconds for what is no point's turn
 
 
 class Server:
-    def __init__(self, referee: Referee, traces: Path) -> None:
-        self._referee = referee
+    def __init__(self, coordinator: RankCoordinator, traces: Path) -> None:
+        self._coordinator = coordinator
         self._traces = traces
-        self._memory_level = memory.in_use(referee.ranks)
+        self._memory_level = memory.in_use(coordinator.ranks)
 
     def run(self, task: Message) -> None:
         """`task` holds a job, a race, and the ceilings that this run has measured so far."""
-        referee, ranks = self._referee, self._referee.ranks
-        job, race = Job.from_json(task["job"]), Race.from_json(task["race"])
-        referee.note(Note(time.monotonic() + _CHORES))
+        coordinator, ranks = self._coordinator, self._coordinator.ranks
+        job, case = Job.from_json(task["job"]), Case.from_json(task["race"])
+        coordinator.heartbeat(Heartbeat(time.monotonic() + _SETUP_TIME))
         if ranks.rank == 0 and ranks.sharing == 1:
-            self._measure_ceilings(race, task["ceilings"])
+            self._measure_ceilings(case, task["ceilings"])
         ranks.gather_numbers(0)
-        run_race(Course(job, race, ranks), referee, self._traces)
+        measure_case(CaseContext(job, case, ranks), coordinator, self._traces)
         self._memory_level = memory.collect_if_above(self._memory_level, ranks)
-        referee.note(Note())
+        coordinator.heartbeat(Heartbeat())
         if ranks.rank == 0:
-            referee.send({"type": "done"})
+            coordinator.send({"type": "done"})
 
-    def _measure_ceilings(self, race: Race, known: dict[str, float | None]) -> None:
-        ranks = self._referee.ranks
+    def _measure_ceilings(self, case: Case, known: dict[str, float | None]) -> None:
+        ranks = self._coordinator.ranks
         measures: dict[str, tuple[int | None, Callable[[], float]]] = {
-            "copy": (race.work.bytes, lambda: ceilings.copy_gb_s(ranks)),
-            race.dtype: (
-                race.work.flops,
-                lambda: ceilings.matmul_tflops(DTYPES[race.dtype], ranks),
+            "copy": (case.work.bytes, lambda: ceilings.copy_gb_s(ranks)),
+            case.dtype: (
+                case.work.flops,
+                lambda: ceilings.matmul_tflops(DTYPES[case.dtype], ranks),
             ),
         }
         for name, (needed, measure) in measures.items():
@@ -50,4 +50,4 @@ class Server:
                 value = None
                 with suppress(RuntimeError):  # no room for its buffers: the roofline stays null
                     value = measure()
-                self._referee.send({"type": "ceiling", "name": name, "value": value})
+                self._coordinator.send({"type": "ceiling", "name": name, "value": value})

@@ -21,7 +21,7 @@ def is_done(samples: Sequence[Sequence[float]], seconds: float, timing: Timing) 
         return True
     if taken % (1 + taken // 64):  # sorting the samples must not take more time than they do
         return False
-    return all(imprecision(own) <= timing.precision for own in samples)
+    return all(imprecision(of_backend) <= timing.precision for of_backend in samples)
 
 
 def shortfall(samples: Sequence[float], timing: Timing) -> str | None:

@@ -20,16 +20,16 @@ def side_by_side(out):
     medians, plan = sweeper.load(out).set_index("point_id").median_us, Plan.load(out)
     print("| scenario | shape | backend | sweeper | 2 GiB of copies | one bare replay | do_bench |")
     print("|---" * 7 + "|")
-    for race in plan.races:
-        job = plan.jobs[race.job]
+    for case in plan.cases:
+        job = plan.jobs[case.job]
         scenario = targets.load(job.module)
         site = sweeper.Site(
-            shape=race.shape(job), device=torch.device("cuda"), dtype=torch.bfloat16
+            shape=case.shape(job), device=torch.device("cuda"), dtype=torch.bfloat16
         )
         problem = scenario.allocate(site)
         scenario.fill(problem, site)
-        copies = [inputs.duplicate(problem) for _ in range(max(2**31 // race.work.bytes, 4))]
-        for point, place in race.points.items():
+        copies = [inputs.duplicate(problem) for _ in range(max(2**31 // case.work.bytes, 4))]
+        for point, place in case.points.items():
             backend = job.backends[place]
             prepare = partial(targets.load(backend.target), **backend.options)
             runs = [sweeper.Run(prepare(copy)) for copy in copies]
@@ -38,10 +38,10 @@ def side_by_side(out):
             times = [
                 medians[point],
                 replay_us(runs, lead_in=True),
-                replay_us(runs[: max(2**28 // race.work.bytes, 4)], lead_in=False),
+                replay_us(runs[: max(2**28 // case.work.bytes, 4)], lead_in=False),
                 do_bench(runs[0], warmup=5, rep=20, return_mode="median") * 1e3,
             ]
-            shape = " x ".join(map(str, race.given.values()))
+            shape = " x ".join(map(str, case.given.values()))
             cells = " | ".join(f"{time:.1f}" for time in times)
             print(f"| {job.scenario} | {shape} | {backend.name} | {cells} |")
 

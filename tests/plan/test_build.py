@@ -25,7 +25,7 @@ def plan(line):
 
 
 def shapes(line, *names):
-    return [tuple(race.params[name] for name in names) for race in plan(line).races]
+    return [tuple(case.params[name] for name in names) for case in plan(line).cases]
 
 
 def write(path, text, folder, encoding="utf-8"):
@@ -65,7 +65,7 @@ def test_a_parameter_replaces_its_value_in_every_shape_and_equal_points_run_once
 
 def test_a_parameter_applies_to_the_scenarios_that_have_it():
     found = plan("scenario=decode,allreduce context=8 batch=1 size=1K nproc=1")
-    assert [race.given for race in found.races] == [{"batch": 1, "context": 8}, {"size": 1024}]
+    assert [case.given for case in found.cases] == [{"batch": 1, "context": 8}, {"size": 1024}]
     assert [job.model for job in found.jobs] == ["llama3_8b", None]
 
 
@@ -95,7 +95,7 @@ def test_an_altered_model_says_so_in_its_name():
 
 def test_a_cpu_says_what_it_changes():
     small = request("scenario=allreduce_rmsnorm")
-    assert {race.mode for race in small.plan.races} == {"eager"}
+    assert {case.mode for case in small.plan.cases} == {"eager"}
     assert any("graph" in note for note in small.notes)
     assert any("uses none" in note for note in request("scenario=allreduce model=qwen2_7b").notes)
     assert any("preset=full" in note for note in request("scenario=prefill").notes)
@@ -103,9 +103,9 @@ def test_a_cpu_says_what_it_changes():
 
 
 def test_a_gpu_defaults_to_graphs_and_only_picks_by_label():
-    races = plan("scenario=allreduce_rmsnorm device=cuda only=decode").races
-    assert {(race.mode, race.l2, race.label) for race in races} == {("graph", "warm", "decode")}
-    assert {race.l2 for race in plan("scenario=decode device=cuda").races} == {"cold"}
+    cases = plan("scenario=allreduce_rmsnorm device=cuda only=decode").cases
+    assert {(case.mode, case.l2, case.label) for case in cases} == {("graph", "warm", "decode")}
+    assert {case.l2 for case in plan("scenario=decode device=cuda").cases} == {"cold"}
 
 
 def test_each_job_knows_its_largest_message_and_env_stays_as_typed():
@@ -128,7 +128,7 @@ def test_own_conf_adds_and_replaces(tmp_path):
         tmp_path,
     )
     found = plan("scenario=nightly")
-    assert [(race.params["batch"], race.params["page_size"]) for race in found.races] == [
+    assert [(case.params["batch"], case.params["page_size"]) for case in found.cases] == [
         (4, 16),
         (6, 16),
     ]
@@ -140,8 +140,8 @@ def test_own_conf_adds_and_replaces(tmp_path):
 def test_yaml_reads_the_same_however_it_was_saved(tmp_path, encoding):
     text = '# @package _global_\n\nDefaults: [decode]\nDType: FP16\n\nShapes:\n- {Batch: "2", context: 4K}\n'  # noqa: E501
     write("conf/scenario/mine.yaml", text.replace("\n", "\r\n"), tmp_path, encoding)
-    (race,) = plan("scenario=mine").races
-    assert (race.given, race.dtype) == ({"batch": 2, "context": 4096}, "fp16")
+    (case,) = plan("scenario=mine").cases
+    assert (case.given, case.dtype) == ({"batch": 2, "context": 4096}, "fp16")
 
 
 @pytest.mark.parametrize(
@@ -162,12 +162,12 @@ def test_rerun_reproduces_its_point(line, tmp_path):
     write("config.json", '{"n_head": 4, "n_embd": 64}', tmp_path)
     write("é (1)/mine.py", "def fast(problem): ...", tmp_path)
     whole = plan(line)
-    for race in (whole.races[0], whole.races[-1]):
-        point = list(race.points)[-1]
-        rerun = make_row(whole, race, point, {"status": "unavailable"}, {})["rerun"]
+    for case in (whole.cases[0], whole.cases[-1]):
+        point = list(case.points)[-1]
+        rerun = make_row(whole, case, point, {"status": "unavailable"}, {})["rerun"]
         again = plan(rerun.removeprefix("python -m sweeper "))
         assert list(again.points) == [point]
-        assert again.races[0].label == race.label
+        assert again.cases[0].label == case.label
 
 
 def test_point_ids_never_change():

@@ -10,8 +10,8 @@ SLURM = {"_target_": "submitit_launcher.SlurmLauncher", "gpus_per_node": None, "
 
 def test_parallel_groups_split_the_visible_gpus():
     visible = {"CUDA_VISIBLE_DEVICES": "7,5,GPU-ab,0"}
-    assert placement.gpus_of_lane(1, 2, 4, visible) == {"CUDA_VISIBLE_DEVICES": "GPU-ab,0"}
-    assert placement.gpus_of_lane(2, 1, 4, {}) == {"CUDA_VISIBLE_DEVICES": "2"}
+    assert placement.gpus_of_group(1, 2, 4, visible) == {"CUDA_VISIBLE_DEVICES": "GPU-ab,0"}
+    assert placement.gpus_of_group(2, 1, 4, {}) == {"CUDA_VISIBLE_DEVICES": "2"}
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def planned_points(folder):
 
 @pytest.mark.parametrize("line", IDS)
 def test_a_command_keeps_its_ids(user, line):
-    ids = {race.shape_id: list(race.points) for race in plan(line).races}
+    ids = {case.shape_id: list(case.points) for case in plan(line).cases}
     if "backends=all" in line:  # later releases may add backends
         assert all(set(points) <= set(ids[shape]) for shape, points in IDS[line].items())
     else:

@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from sweeper.report import gallery
-from sweeper.report.html import write_report
+from sweeper.report.render import gallery
+from sweeper.report.render.html import write_report
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from sweeper.report.terminal import print_summary
+from sweeper.report.render.terminal import print_summary
 
 
 @pytest.fixture

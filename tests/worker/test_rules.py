@@ -10,10 +10,10 @@ from sweeper import Expected, Work
 from sweeper.plan.plan import Timing
 from sweeper.worker.check import full_precision, judge
 from sweeper.worker.cold import Rotation, rotation
+from sweeper.worker.failure import PointFailed
 from sweeper.worker.inputs import checksum
 from sweeper.worker.stopping import is_done, shortfall
 from sweeper.worker.timers import rest_for
-from sweeper.worker.verdict import Verdict
 
 RULE = Timing(precision=0.01, min_samples=10, max_time=1)
 STEADY, NOISY = [100.0] * 20, [100.0, 150.0] * 10
@@ -80,7 +80,7 @@ def test_one_bad_row_among_many_decides_whatever_the_scale():
     output = right.bfloat16()
     assert judge(output, [Expected(right)], torch.bfloat16, None).rel_error < 0.005
     output[7] = 0
-    with pytest.raises(Verdict, match="off by 1 ") as caught:
+    with pytest.raises(PointFailed, match="off by 1 ") as caught:
         judge(output, [Expected(right)], torch.bfloat16, None)
     assert caught.value.row["cosine"] > 0.999
 
@@ -90,7 +90,7 @@ def test_rows_outside_the_sample_must_still_be_finite():
     sample = [Expected(torch.ones(2, 4), shape=(8, 4), index=([0, 7],))]
     assert judge(output, sample, torch.float32, None).checked_fraction == 0.25
     output[3, 1] = torch.nan
-    with pytest.raises(Verdict, match="NaN"):
+    with pytest.raises(PointFailed, match="NaN"):
         judge(output, sample, torch.float32, None)
 
 
@@ -98,7 +98,7 @@ def test_an_exact_result_may_not_be_off_in_one_element():
     right = torch.full((2**16,), 100, dtype=torch.float16)
     output = right.clone()
     output[5] += 1
-    with pytest.raises(Verdict, match="must be exact"):
+    with pytest.raises(PointFailed, match="must be exact"):
         judge(output, [Expected(right, exact=True)], torch.float16, None)
 
 

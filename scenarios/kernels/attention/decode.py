@@ -29,12 +29,14 @@ def plan(
     rows = min(max(4, triton.next_power_of_2(members)), BLOCK_M.value)
     columns = cache.heads * triton.cdiv(members, rows)
     if chip.hopper and decode_hopper.serves(cache):
-        kernel, own = decode_hopper.attend, decode_hopper.arguments(cache)
+        kernel, config = decode_hopper.attend, decode_hopper.arguments(cache)
         programs = chip.processors
     else:
-        kernel, own = attend, {"BLOCK_N": min(64, 4096 // cache.block_dim), "num_stages": 3}
+        kernel, config = attend, {"BLOCK_N": min(64, 4096 // cache.block_dim), "num_stages": 3}
         programs = 2 * chip.processors
-    segments = schedule.decode_segments(cache.lengths, max(1, programs // columns), own["BLOCK_N"])
+    segments = schedule.decode_segments(
+        cache.lengths, max(1, programs // columns), config["BLOCK_N"]
+    )
     return Launch(
         kernel,
         (columns, segments.workers, 1),
@@ -49,7 +51,7 @@ def plan(
         GROUP=members,
         ROWS=rows,
         **cache.arguments(),
-        **own,
+        **config,
     )
 
 
@@ -83,14 +85,14 @@ def attend(
     while index >= 0:
         request, start, stop, length, parts, first_part, part, index = read_task(segments, index)
         queries = group.load(q, q_strides, request, column, row[:, None], d[None, :], DIM)
-        peak = tl.full([BLOCK_M], float("-inf"), tl.float32)
-        total = tl.zeros([BLOCK_M], tl.float32)
+        row_max = tl.full([BLOCK_M], float("-inf"), tl.float32)
+        row_sum = tl.zeros([BLOCK_M], tl.float32)
         acc = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
         if new is not None and stop == length:
             # The new token opens the softmax, so that nothing reads its slot in the cache.
             key, value = load_new(new, new_strides, request, head, d, d, DIM)
-            peak = tl.sum(queries.to(tl.float32) * key.to(tl.float32)[None, :], 1) * scale
-            total += 1.0
+            row_max = tl.sum(queries.to(tl.float32) * key.to(tl.float32)[None, :], 1) * scale
+            row_sum += 1.0
             acc += value.to(tl.float32)[None, :]
             stop -= 1
             page, slot = locate(table, table_stride, request, stop, True, PAGE_SIZE)
@@ -108,13 +110,13 @@ def attend(
             keys = tl.load(k_rows[:, None] + d[None, :], mask=kv_mask, other=0.0)  # [N,D]
             values = tl.load(v_rows[:, None] + d[None, :], mask=kv_mask, other=0.0)
             scores = tl.where(live[None, :], dot(queries, tl.trans(keys)), float("-inf"))
-            peak, total, acc = absorb(scores, values, peak, total, acc, scale)
+            row_max, row_sum, acc = absorb(scores, values, row_max, row_sum, acc, scale)
 
-        acc *= (1 / total)[:, None]
+        acc *= (1 / row_sum)[:, None]
         if parts == 1:
             group.store(out, request, column, row[:, None], d[None, :], acc, DIM)
         else:
-            merge.store_part(space, part, acc, peak + tl.log2(total), row, d[None, :], ROWS)
+            merge.store_part(space, part, acc, row_max + tl.log2(row_sum), row, d[None, :], ROWS)
             tl.debug_barrier()
-            own = tl.arange(0, ROWS)
-            merge.arrive(space, first_part, parts, out, request, column, own, d[None, :], DIM, 4)
+            rows = tl.arange(0, ROWS)
+            merge.arrive(space, first_part, parts, out, request, column, rows, d[None, :], DIM, 4)

@@ -12,10 +12,11 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, mma_v2
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-from . import group, merge, ring
+from . import group, merge
+from . import smem_pipeline as smem
 from .cache import Cache, load_new, locate, offset
 from .group import BLOCK_M
-from .ring import COPY_LAYOUT
+from .smem_pipeline import COPY_LAYOUT
 from .tasks import read_task
 
 _RING_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthens its queues
@@ -23,7 +24,7 @@ _RING_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthe
 
 def serves(cache: Cache) -> bool:
     alike = cache.k.stride() == cache.v.stride()
-    return cache.block_dim >= 64 and alike and all(map(ring.addressable, (cache.k, cache.v)))
+    return cache.block_dim >= 64 and alike and all(map(smem.addressable, (cache.k, cache.v)))
 
 
 def arguments(cache: Cache) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def _produce(
     request, start, stop, length, _, _, _, following = read_task(segments, gl.program_id(1))
     upcoming = read_task(segments, gl.maximum(following, 0))
     page, slot = locate(table, table_stride, request, start + lane, start + lane < stop, PAGE_SIZE)
-    rows = ring.row_starts(strides, page, slot, head)
+    rows = smem.row_starts(strides, page, slot, head)
     gdc_wait()  # the kernel before may still be running: so far only the plan has been read
     n = gl.to_tensor(0)
     while request >= 0:
@@ -65,14 +66,14 @@ def _produce(
             wanted = ahead < gl.where(ends, upcoming[2], stop)
             pages, slots = locate(table, table_stride, owner, ahead, wanted, PAGE_SIZE)
             live = (lane < cached - first)[:, None]
-            ring.fill_rows(buffers, n, k, rows, live, DIM)
-            ring.fill_rows(buffers, n + 1, v, rows, live, DIM)
-            rows = ring.row_starts(strides, pages, slots, head)
+            smem.fill_rows(buffers, n, k, rows, live, DIM)
+            smem.fill_rows(buffers, n + 1, v, rows, live, DIM)
+            rows = smem.row_starts(strides, pages, slots, head)
             n += 2
         request = gl.where(following < 0, -1, upcoming[0])
         _, start, stop, length, _, _, _, following = upcoming
         upcoming = read_task(segments, gl.maximum(following, 0))
-    ring.drain()
+    smem.drain()
 
 
 @gluon.jit
@@ -114,42 +115,44 @@ def _consume(
     while request >= 0:
         upcoming = read_task(segments, gl.maximum(following, 0))
         queries = gl.convert_layout(next_q, LEFT)
-        peak = gl.full([BLOCK_M], float("-inf"), gl.float32, gl.SliceLayout(1, PRODUCT))
-        totals = gl.zeros([BLOCK_M, BLOCK_N], gl.float32, PRODUCT)  # summed across warps only once
+        row_max = gl.full([BLOCK_M], float("-inf"), gl.float32, gl.SliceLayout(1, PRODUCT))
+        partial_sums = gl.zeros(
+            [BLOCK_M, BLOCK_N], gl.float32, PRODUCT
+        )  # summed across warps only once
         acc = gl.zeros([BLOCK_M, BLOCK_D], gl.float32, PRODUCT)
         cached = stop
         if new is not None:
             if stop == length:  # the new token opens the softmax, so nothing reads its slot
                 score = gl.sum(next_q.to(gl.float32) * next_k.to(gl.float32), 1)
-                peak = gl.convert_layout(score * scale, peak.type.layout)
-                totals += 1 / BLOCK_N
+                row_max = gl.convert_layout(score * scale, row_max.type.layout)
+                partial_sums += 1 / BLOCK_N
                 acc += next_v.to(gl.float32)
                 cached = stop - 1
             next_k, next_v = load_new(new, new_strides, upcoming[0], column[0], q_d, d, DIM)
         next_q = group.load(q, q_strides, upcoming[0], column, q_row, q_d, DIM)
 
         for first in range(start, stop, BLOCK_N):
-            keys = ring.take(buffers, n).permute((1, 0)).load(RIGHT)
-            ring.release(buffers, n)
-            scores = mma_v2(queries, keys, gl.zeros_like(totals))
+            keys = smem.take(buffers, n).permute((1, 0)).load(RIGHT)
+            smem.release(buffers, n)
+            scores = mma_v2(queries, keys, gl.zeros_like(partial_sums))
             scores = gl.where(key < cached - first, scores * scale, float("-inf"))
-            new_peak = gl.maximum(peak, gl.max(scores, 1))
-            weights = gl.exp2(scores - new_peak[:, None])
-            fade = gl.exp2(peak - new_peak)[:, None]
-            peak, totals = new_peak, totals * fade + weights
+            new_max = gl.maximum(row_max, gl.max(scores, 1))
+            weights = gl.exp2(scores - new_max[:, None])
+            rescale = gl.exp2(row_max - new_max)[:, None]
+            row_max, partial_sums = new_max, partial_sums * rescale + weights
             p = gl.convert_layout(weights.to(queries.dtype), LEFT)
-            values = ring.take(buffers, n + 1).load(RIGHT)
-            ring.release(buffers, n + 1)
-            acc = mma_v2(p, values, acc * fade)
+            values = smem.take(buffers, n + 1).load(RIGHT)
+            smem.release(buffers, n + 1)
+            acc = mma_v2(p, values, acc * rescale)
             n += 2
 
-        total = gl.sum(totals, 1)
-        acc *= (1 / total)[:, None]
+        row_sum = gl.sum(partial_sums, 1)
+        acc *= (1 / row_sum)[:, None]
         if parts == 1:
             group.store(out, request, column, row[:, None], d, acc, DIM)
         else:
-            merge.store_part(space, part, acc, peak + gl.log2(total), row, d, ROWS)
-            ring.signal(_barrier_of(stored, start))
+            merge.store_part(space, part, acc, row_max + gl.log2(row_sum), row, d, ROWS)
+            smem.signal(_barrier_of(stored, start))
         request = gl.where(following < 0, -1, upcoming[0])
         _, start, stop, length, parts, _, part, following = upcoming
 
@@ -225,8 +228,8 @@ def attend(
     SLOTS: gl.constexpr,
 ):
     column = group.column(GROUP, ROWS)
-    stored = ring.barriers(2, arrivals=1)
-    buffers = ring.allocate(q.dtype.element_ty, SLOTS, BLOCK_N, BLOCK_D, CONSUMERS=1)
+    stored = smem.barriers(2, arrivals=1)
+    buffers = smem.allocate(q.dtype.element_ty, SLOTS, BLOCK_N, BLOCK_D, CONSUMERS=1)
     gl.warp_specialize(
         [
             (_consume, (buffers, stored, segments, column, q, new, out, space, q_strides,

@@ -54,9 +54,9 @@ def arrive(
     results, lses, _ = space
     if tl.atomic_add(counter(space, first_part), 1, sem="acq_rel", scope="gpu") == parts - 1:
         tl.store(counter(space, first_part), 0)  # ready for the next call
-        total = (row * 0).to(tl.float32)  # zeros, in the layout that the caller chose
-        peak = total - float("inf")
-        acc = total[:, None] + (d * 0).to(tl.float32)
+        row_sum = (row * 0).to(tl.float32)  # zeros, in the layout that the caller chose
+        row_max = row_sum - float("inf")
+        acc = row_sum[:, None] + (d * 0).to(tl.float32)
         for first in range(0, parts, STEP):
             at = _cell(first_part + first) * ROWS + row
             first_lse, first_result = lses + at, results + (at[:, None] * WIDTH + d)
@@ -65,12 +65,12 @@ def arrive(
                 live = first + i < parts
                 lse += (tl.load(first_lse + i * ROWS, live, float("-inf")),)  # type: ignore[assignment]
                 result += (tl.load(first_result + i * ROWS * WIDTH, live, 0.0),)  # type: ignore[assignment]
-            old_peak = peak
+            old_max = row_max
             for i in tl.static_range(STEP):
-                peak = tl.maximum(peak, lse[i])
-            fade = tl.exp2(old_peak - peak)
-            acc, total = acc * fade[:, None], total * fade
+                row_max = tl.maximum(row_max, lse[i])
+            rescale = tl.exp2(old_max - row_max)
+            acc, row_sum = acc * rescale[:, None], row_sum * rescale
             for i in tl.static_range(STEP):
-                weight = tl.exp2(lse[i] - peak)
-                acc, total = acc + weight[:, None] * result[i], total + weight
-        group.store(out, request, column, row[:, None], d, acc * (1 / total)[:, None], DIM)
+                weight = tl.exp2(lse[i] - row_max)
+                acc, row_sum = acc + weight[:, None] * result[i], row_sum + weight
+        group.store(out, request, column, row[:, None], d, acc * (1 / row_sum)[:, None], DIM)

@@ -26,12 +26,12 @@ def plan(
     chip = chips.chip_of(q.device)
     group = q.shape[2] // cache.heads
     if chip.hopper and prefill_hopper.serves(q, cache):
-        kernel, own = prefill_hopper.attend, prefill_hopper.arguments(cache)
+        kernel, config = prefill_hopper.attend, prefill_hopper.arguments(cache)
         tile_rows = block = prefill_hopper.TILE.value
         workers = chip.processors
     else:
-        kernel, own = attend, _configure(chip, cache)
-        tile_rows, block, workers = own["BLOCK_M"], own["BLOCK_N"], None
+        kernel, config = attend, _configure(chip, cache)
+        tile_rows, block, workers = config["BLOCK_M"], config["BLOCK_N"], None
     tiles = schedule.prefill_tiles(
         spans,
         cache.lengths,
@@ -54,7 +54,7 @@ def plan(
         scale=score_scale(cache.dim),
         GROUP=group,
         **cache.arguments(),
-        **own,
+        **config,
     )
 
 
@@ -102,8 +102,8 @@ def attend(
     # Every row sees the keys before `edge`, so only the blocks from there on need a mask.
     edge = tl.minimum(first_row // GROUP + shift + 1, key_count) // BLOCK_N * BLOCK_N
 
-    peak = tl.full([BLOCK_M], float("-inf"), tl.float32)
-    total = tl.zeros([BLOCK_M], tl.float32)
+    row_max = tl.full([BLOCK_M], float("-inf"), tl.float32)
+    row_sum = tl.zeros([BLOCK_M], tl.float32)
     acc = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
     for masked in tl.static_range(2):
         for first in range(edge if masked else 0, key_count if masked else edge, BLOCK_N):
@@ -118,8 +118,8 @@ def attend(
             scores = dot(queries, tl.trans(keys))
             if masked:
                 scores = tl.where(position[None, :] <= last_key[:, None], scores, float("-inf"))
-            peak, total, acc = absorb(scores, values, peak, total, acc, scale)
+            row_max, row_sum, acc = absorb(scores, values, row_max, row_sum, acc, scale)
 
-    acc *= (1 / total)[:, None]
+    acc *= (1 / row_sum)[:, None]
     out_rows = out + offset(out_strides, request, token, q_head)
     tl.store(out_rows[:, None] + d, acc.to(out.dtype.element_ty), mask=q_mask)

@@ -16,9 +16,9 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-from . import ring
+from . import smem_pipeline as smem
 from .cache import Cache, locate
-from .ring import COPY_LAYOUT
+from .smem_pipeline import COPY_LAYOUT
 from .tasks import read_task
 
 TILE = gl.constexpr(128)  # rows of a task, and keys of a block
@@ -29,7 +29,7 @@ _TURN_BARRIERS = gl.constexpr(14)  # the last two named barriers; Triton counts 
 def serves(q: Tensor, cache: Cache) -> bool:
     if cache.page_table is not None and cache.k.stride() != cache.v.stride():
         return False  # the producer has registers for one set of offsets
-    return cache.block_dim in (64, 128) and all(map(ring.addressable, (q, cache.k, cache.v)))
+    return cache.block_dim in (64, 128) and all(map(smem.addressable, (q, cache.k, cache.v)))
 
 
 def arguments(cache: Cache) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _produce(
     DIM: gl.constexpr,
 ):
     lane = gl.arange(0, TILE, gl.SliceLayout(1, COPY_LAYOUT))
-    ring.fill_nothing(buffers, 0)  # tile 0 stays blank: see `_consume`
+    smem.fill_nothing(buffers, 0)  # tile 0 stays blank: see `_consume`
     n = gl.to_tensor(1)
     index = gl.program_id(0)
     while index >= 0:
@@ -79,21 +79,21 @@ def _produce(
         # Past the end, a tile repeats its last row. Those copies are masked or never stored.
         row = gl.minimum(first_row + lane, rows - 1).to(gl.uint32)
         token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-        ring.fill_rows(buffers, n, q, ring.row_starts(q_strides, request, token, q_head), True, DIM)
+        smem.fill_rows(buffers, n, q, smem.row_starts(q_strides, request, token, q_head), True, DIM)
         n += 1
         for block in range((key_count - 1) // TILE, -1, -1):
             if k_map is not None:
-                ring.fill_box(buffers, n, k_map, [request, block * TILE, head, 0])
-                ring.fill_box(buffers, n + 1, v_map, [request, block * TILE, head, 0])
+                smem.fill_box(buffers, n, k_map, [request, block * TILE, head, 0])
+                smem.fill_box(buffers, n + 1, v_map, [request, block * TILE, head, 0])
             else:
                 position = gl.minimum(block * TILE + lane, key_count - 1).to(gl.uint32)
                 page, slot = locate(table, table_stride, request, position, True, PAGE_SIZE)
-                starts = ring.row_starts(k_strides, page, slot, head)
-                ring.fill_rows(buffers, n, k, starts, True, DIM)
-                ring.fill_rows(buffers, n + 1, v, starts, True, DIM)
+                starts = smem.row_starts(k_strides, page, slot, head)
+                smem.fill_rows(buffers, n, k, starts, True, DIM)
+                smem.fill_rows(buffers, n + 1, v, starts, True, DIM)
             n += 2
     gdc_launch_dependents()
-    ring.drain()
+    smem.drain()
 
 
 # The consumers. They start their products in turns, so one's softmax meets the other's products.
@@ -129,9 +129,9 @@ def _start_sums(packed, values, acc, begun):
 def _finish(product, buffers, n):
     """Wait for the last product in flight, and release tile n, which it reads."""
     # This returns at once, but its branch keeps ptxas from hoisting the wait above earlier work.
-    ring.take(buffers, n)
+    smem.take(buffers, n)
     result = hopper.warpgroup_mma_wait(0, deps=[product])
-    ring.release(buffers, n)
+    smem.release(buffers, n)
     return result
 
 
@@ -146,12 +146,12 @@ def _mask(scores, tile, block, GROUP: gl.constexpr, HALF: gl.constexpr):
 
 
 @gluon.jit
-def _softmax(scores, peak, total, scale):
-    """Returns the weights, the new peak and total, and the factor by which older sums fade."""
-    new_peak = gl.maximum(peak, gl.max(scores, 1) * scale)
-    weights = gl.exp2(scores * scale - new_peak[:, None])
-    fade = gl.exp2(peak - new_peak)
-    return weights, new_peak, total * fade + gl.sum(weights, 1), fade
+def _softmax(scores, row_max, row_sum, scale):
+    """Returns the weights, the new row_max and row_sum, and the factor that rescales older sums."""
+    new_max = gl.maximum(row_max, gl.max(scores, 1) * scale)
+    weights = gl.exp2(scores * scale - new_max[:, None])
+    rescale = gl.exp2(row_max - new_max)
+    return weights, new_max, row_sum * rescale + gl.sum(weights, 1), rescale
 
 
 @gluon.jit
@@ -176,18 +176,18 @@ def _store(
     tile,
     wanted,
     acc,
-    total,
+    row_sum,
     GROUP: gl.constexpr,
     DIM: gl.constexpr,
     HALF: gl.constexpr,
 ):
     request, head, first_row, first_token, rows, _, _, _ = tile
-    result = gl.convert_layout(_scale_rows(acc, 1 / total).to(out.dtype.element_ty), COPY_LAYOUT)
+    result = gl.convert_layout(_scale_rows(acc, 1 / row_sum).to(out.dtype.element_ty), COPY_LAYOUT)
     row = (first_row + HALF * 64 + gl.arange(0, 64, gl.SliceLayout(1, COPY_LAYOUT))).to(gl.uint32)
     d = gl.arange(0, acc.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
     token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-    starts = ring.row_starts(out_strides, request, token, q_head)
-    target = ring.row_pointers(out, starts, d.shape[1])
+    starts = smem.row_starts(out_strides, request, token, q_head)
+    target = smem.row_pointers(out, starts, d.shape[1])
     gl.store(target, result, mask=(wanted & (row < rows))[:, None] & (d < DIM))
 
 
@@ -211,27 +211,29 @@ def _consume(
     packed = _pack(gl.zeros([64, TILE], gl.float32, _product_layout(TILE)), dtype)
     acc = gl.zeros([64, BLOCK_D], gl.float32, _product_layout(BLOCK_D))
     begun = gl.to_tensor(False)  # whether `acc` holds sums of this task
-    total = gl.zeros([64], gl.float32, ROWS)
+    row_sum = gl.zeros([64], gl.float32, ROWS)
     n = gl.to_tensor(0)  # the V tile that the `packed` weights are waiting for
     previous, index = gl.to_tensor(0), gl.program_id(0)
     while index >= 0:
-        queries = ring.take(buffers, n + 1).slice(HALF * 64, 64).load(_operand_layout(TILE))
-        ring.release(buffers, n + 1)
+        queries = smem.take(buffers, n + 1).slice(HALF * 64, 64).load(_operand_layout(TILE))
+        smem.release(buffers, n + 1)
         finished, tile = read_task(tiles, previous), read_task(tiles, index)
-        values = ring.take(buffers, n)
+        values = smem.take(buffers, n)
         _await_turn(HALF)
         sums = _start_sums(packed, values, acc, begun)
-        products = _start_scores(queries, ring.take(buffers, n + 2))
+        products = _start_scores(queries, smem.take(buffers, n + 2))
         _pass_turn(HALF)
         acc = hopper.warpgroup_mma_wait(1, deps=[sums])
-        ring.release(buffers, n)
-        _store(out, out_strides, finished, n > 0, acc, total, GROUP, DIM, HALF)
+        smem.release(buffers, n)
+        _store(out, out_strides, finished, n > 0, acc, row_sum, GROUP, DIM, HALF)
 
         _, _, first_row, _, _, shift, key_count, following = tile
         last = (key_count - 1) // TILE
         scores = _mask(_finish(products, buffers, n + 2), tile, last, GROUP, HALF)
-        peak = gl.full([64], -1e30, gl.float32, ROWS)  # finite: a row may see none of this block
-        weights, peak, total, fade = _softmax(scores, peak, gl.zeros_like(total), scale)
+        row_max = gl.full([64], -1e30, gl.float32, ROWS)  # finite: a row may see none of this block
+        weights, row_max, row_sum, rescale = _softmax(
+            scores, row_max, gl.zeros_like(row_sum), scale
+        )
         packed, begun = _pack(weights, dtype), gl.to_tensor(False)
         n += 3
 
@@ -239,25 +241,25 @@ def _consume(
         edge = gl.minimum((first_row // GROUP + shift + 1) // TILE, last)
         for clear in gl.static_range(2):
             for block in range((edge if clear else last) - 1, -1 if clear else edge - 1, -1):
-                keys = ring.take(buffers, n + 1)
+                keys = smem.take(buffers, n + 1)
                 _await_turn(HALF)
                 products = _start_scores(queries, keys)
-                sums = _start_sums(packed, ring.take(buffers, n), acc, begun)
+                sums = _start_sums(packed, smem.take(buffers, n), acc, begun)
                 _pass_turn(HALF)
                 scores = hopper.warpgroup_mma_wait(1, deps=[products])
-                ring.release(buffers, n + 1)
+                smem.release(buffers, n + 1)
                 if not clear:
                     scores = _mask(scores, tile, block, GROUP, HALF)
-                weights, peak, total, fade = _softmax(scores, peak, total, scale)
-                acc = _scale_rows(_finish(sums, buffers, n), fade)
+                weights, row_max, row_sum, rescale = _softmax(scores, row_max, row_sum, scale)
+                acc = _scale_rows(_finish(sums, buffers, n), rescale)
                 packed, begun = _pack(weights, dtype), gl.to_tensor(True)
                 n += 2
         previous, index = index, following
 
     if HALF == 0:
         _await_turn(HALF)  # takes up the other's last pass
-    acc = _finish(_start_sums(packed, ring.take(buffers, n), acc, begun), buffers, n)
-    _store(out, out_strides, read_task(tiles, previous), True, acc, total, GROUP, DIM, HALF)
+    acc = _finish(_start_sums(packed, smem.take(buffers, n), acc, begun), buffers, n)
+    _store(out, out_strides, read_task(tiles, previous), True, acc, row_sum, GROUP, DIM, HALF)
 
 
 @gluon.jit(do_not_specialize=["table_stride"])
@@ -281,7 +283,7 @@ def attend(
     DIM: gl.constexpr,
     BLOCK_D: gl.constexpr,
 ):
-    buffers = ring.allocate(q.dtype.element_ty, _SLOTS, TILE, BLOCK_D, CONSUMERS=2)
+    buffers = smem.allocate(q.dtype.element_ty, _SLOTS, TILE, BLOCK_D, CONSUMERS=2)
     gl.warp_specialize(
         [
             (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 0)),

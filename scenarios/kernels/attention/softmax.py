@@ -1,4 +1,4 @@
-"""The running softmax of the portable kernels. Scores are in base 2, to use `exp2`."""
+"""The online softmax of the portable kernels. Scores are in base 2, to use `exp2`."""
 
 import math
 
@@ -23,13 +23,13 @@ def dot(a, b, acc=None):
 
 
 @triton.jit
-def absorb(scores, values, peak, total, acc, scale):
-    """Fold scores [M,N] and values [N,D] into each row's peak [M], total [M] and acc [M,D].
+def absorb(scores, values, row_max, row_sum, acc, scale):
+    """Fold scores [M,N] and values [N,D] into row_max [M], row_sum [M] and acc [M,D].
 
     Every row needs a finite score in the first block that it sees.
     """
-    new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
-    weights = tl.exp2(scores * scale - new_peak[:, None])
-    fade = tl.exp2(peak - new_peak)
-    acc = dot(weights.to(values.dtype), values, acc * fade[:, None])
-    return new_peak, total * fade + tl.sum(weights, 1), acc
+    new_max = tl.maximum(row_max, tl.max(scores, 1) * scale)
+    weights = tl.exp2(scores * scale - new_max[:, None])
+    rescale = tl.exp2(row_max - new_max)
+    acc = dot(weights.to(values.dtype), values, acc * rescale[:, None])
+    return new_max, row_sum * rescale + tl.sum(weights, 1), acc

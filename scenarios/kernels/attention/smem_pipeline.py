@@ -1,0 +1,138 @@
+"""A pipeline of tiles in shared memory, between the warpgroups of a Hopper kernel.
+
+A producer of four warps fills the tiles in order, and consumers take and release them. A
+pipeline is (slots, filled, emptied), the last two being a barrier for each slot. The slots form a
+ring buffer, and tiles are named by their number since the start of the kernel.
+"""
+
+from torch import Tensor
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia import hopper
+from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier, tma
+
+# Eight neighbouring threads move 128 contiguous bytes of a row.
+COPY_LAYOUT = gl.constexpr(gl.BlockedLayout([1, 8], [4, 8], [4, 1], order=[1, 0]))
+_PRODUCER_THREADS = gl.constexpr(128)
+_UNIT = gl.constexpr(16)  # elements; Triton notes which strides are multiples of this
+
+_sync_warps = getattr(gl, "barrier", None) or gl.thread_barrier  # renamed in Triton 3.7
+
+
+def addressable(x: Tensor) -> bool:
+    """Whether the rows of x are aligned, and start at a 32-bit number of units."""
+    unit = _UNIT.value
+    extent = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    aligned = all(n % unit == 0 for n in (x.data_ptr(), *x.stride()[:-1], x.shape[-1]))
+    return aligned and extent < unit << 32
+
+
+@gluon.jit
+def barriers(count: gl.constexpr, arrivals: gl.constexpr):
+    array = gl.allocate_shared_memory(gl.int64, [count, 1], mbarrier.MBarrierLayout())
+    for index in gl.static_range(count):
+        mbarrier.init(array.index(index), count=arrivals)
+    return array
+
+
+@gluon.jit
+def signal(barrier):
+    """Arrive once, when all the warps of this warpgroup have come this far."""
+    _sync_warps()
+    mbarrier.arrive(barrier)
+
+
+@gluon.jit
+def allocate(
+    dtype: gl.constexpr,
+    SLOTS: gl.constexpr,
+    ROWS: gl.constexpr,
+    COLUMNS: gl.constexpr,
+    CONSUMERS: gl.constexpr,
+):
+    layout: gl.constexpr = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=2)
+    slots = gl.allocate_shared_memory(dtype, [SLOTS, ROWS, COLUMNS], layout)
+    filled, emptied = barriers(SLOTS, _PRODUCER_THREADS), barriers(SLOTS, CONSUMERS)
+    hopper.fence_async_shared()
+    return slots, filled, emptied
+
+
+@gluon.jit
+def row_starts(strides, first, second, third):
+    """Where rows start in a tensor that is `addressable`. In units, that takes one register."""
+    fixed = first * _in_units(strides[0]) + third * _in_units(strides[2])
+    return (fixed + second * _in_units(strides[1])).to(gl.uint32)
+
+
+@gluon.jit
+def row_pointers(base, starts, COLUMNS: gl.constexpr):
+    d = gl.arange(0, COLUMNS, gl.SliceLayout(0, COPY_LAYOUT))
+    return (base + d)[None, :] + starts.to(gl.int64)[:, None] * _UNIT
+
+
+@gluon.jit
+def _in_units(stride):
+    return (stride // _UNIT).to(gl.uint32)
+
+
+@gluon.jit
+def fill_rows(pipeline, n, base, starts, live, DIM: gl.constexpr):
+    """Start copying rows from anywhere. What is not `live`, or beyond DIM, becomes zero."""
+    slot, filled = _claim(pipeline, n)
+    d = gl.arange(0, slot.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
+    source = row_pointers(base, starts, slot.shape[1])
+    async_copy.async_copy_global_to_shared(slot, source, mask=(d < DIM) & live)
+    async_copy.mbarrier_arrive(filled, increment_count=False)
+
+
+@gluon.jit
+def fill_box(pipeline, n, tensor_map, corner):
+    """Start copying a box with the copy engine. What lies outside the tensor becomes zero."""
+    slot, filled = _claim(pipeline, n)
+    mbarrier.expect(filled, tensor_map.block_type.nbytes)
+    box = slot._reinterpret(slot.dtype, tensor_map.block_shape, tensor_map.layout)
+    tma.async_copy_global_to_shared(tensor_map, corner, filled, box)
+    mbarrier.arrive(filled, count=_PRODUCER_THREADS - 1)
+
+
+@gluon.jit
+def fill_nothing(pipeline, n):
+    mbarrier.arrive(_claim(pipeline, n)[1], count=_PRODUCER_THREADS)
+
+
+@gluon.jit
+def drain():
+    """The producer's threads must outlive their copies."""
+    async_copy.commit_group()
+    async_copy.wait_group(0)
+
+
+@gluon.jit
+def take(pipeline, n):
+    """Wait until tile n has arrived, and return it."""
+    slots, filled, _ = pipeline
+    slot, parity = _place(pipeline, n)
+    mbarrier.wait(filled.index(slot), parity)
+    return slots.index(slot)
+
+
+@gluon.jit
+def release(pipeline, n):
+    signal(pipeline[2].index(_place(pipeline, n)[0]))
+
+
+@gluon.jit
+def _claim(pipeline, n):
+    """Wait until the consumers have left tile n's slot. Returns it and its `filled` barrier."""
+    slots, filled, emptied = pipeline
+    slot, parity = _place(pipeline, n)
+    mbarrier.wait(emptied.index(slot), parity ^ 1)
+    return slots.index(slot), filled.index(slot)
+
+
+@gluon.jit
+def _place(pipeline, n):
+    """Tile n's slot, and the parity of its lap around the ring."""
+    SLOTS: gl.constexpr = pipeline[0].shape[0]
+    lap = (gl.to_tensor(n).to(gl.uint32) // SLOTS).to(gl.int32)
+    return n - lap * SLOTS, lap & 1

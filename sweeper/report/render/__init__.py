@@ -1,0 +1,1 @@
+"""A Document as terminal text, Markdown or HTML; plots; CSV and JSON."""
