@@ -5,7 +5,7 @@ PYTHON ?= python3
 TESTED := torch==2.13.0 triton==3.7.1
 VENV := .venv/installed
 
-RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pynvml rich yaml
+RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pydantic pynvml rich yaml
 DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest scipy submitit triton xdist
 has = $(shell $(PYTHON) -c 'import importlib.util as u, sys; \
 	print("yes" * all(map(u.find_spec, sys.argv[1:])))' $(1) 2>/dev/null)
@@ -17,20 +17,17 @@ venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
 
 SWEEP = $(RUN_PYTHON) -m sweeper
 KEYS = $(if $(NPROC),'nproc=$(NPROC)') $(if $(MODEL),'model=$(MODEL)') $(ARGS)
-ATTENTION := scenario=decode,prefill,paged_decode,paged_prefill
-MODELS := llama3_8b,llama3_70b,qwen2_7b,llama3_8b_d64
 
 .PHONY: help sweep-attention bench test test-cluster test-soak lint
 
 help:
 	@echo "make sweep-NAME      one scenario; takes NPROC, MODEL and ARGS"
-	@echo "make sweep-attention the four kernel scenarios, on four models"
+	@echo "make sweep-attention the four kernel scenarios, on four models: conf/experiment/attention.yaml"
 	@echo "make bench           the kernels' ratios and the runner's own cost"
 	@echo "make test | test-cluster | test-soak | lint"
 
-sweep-attention: MODEL ?= $(if $(filter model=% hf_config=%,$(ARGS)),,$(MODELS))
 sweep-attention: $(call venv_for,$(RUN_PYTHON))
-	$(SWEEP) $(ATTENTION) $(KEYS)
+	$(SWEEP) +experiment=attention $(KEYS)
 
 sweep-%: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) scenario=$* $(KEYS)

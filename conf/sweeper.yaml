@@ -1,15 +1,15 @@
-# Every key, with its default. A scenario's YAML, and then the command line, override them.
+# Every key, with its default. A scenario, an experiment and the command line override them, in turn.
 defaults:
   - _self_
   - model: llama3_8b
   - scenario: null
-  - override hydra/launcher: torchrun
 
 # What to measure. A null here takes the scenario's on_gpu or on_cpu value, then the one noted.
 hf_config: null  # a config.json, a model's folder or a hub name, in place of `model`
 tp: 1
 backends: null
 baseline: null
+options: {}  # values of the backends' options: each combination is a variant
 dtype: null  # bf16
 mode: null  # graph on a GPU, eager on a CPU
 l2: null  # warm
@@ -45,14 +45,10 @@ profile: false
 dry_run: false
 out: null  # a new folder under outputs/
 
-# Set by a scenario's YAML only
+# Set by a file only
 summary: ""
 module: null
-models: null  # what it wrote as `model: name` or `model: [names]`
+models: null  # what a file wrote as `model: name` or `model: [names]`
 presets: {}
 on_gpu: {}
 on_cpu: {}
-
-hydra:
-  job: {name: sweeper, chdir: false}
-  output_subdir: null

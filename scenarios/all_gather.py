@@ -6,21 +6,11 @@ from sweeper import Site
 from sweeper.scenarios.communication.messages import collective, share, sum_of
 
 
-def bus_factor(n: int) -> float:
-    """A rank has one of the n shares already, and receives the others."""
-    return (n - 1) / n
-
-
 def result(site: Site) -> torch.Tensor:
     ranks = range(site.shape.world_size)
     return torch.cat([sum_of(site, [rank], share(site.shape)) for rank in ranks])
 
 
 SCENARIO = collective(
-    "all_gather",
-    size="the gathered output",
-    bus_factor=bus_factor,
-    result=result,
-    sent=share,
-    in_shares=True,
+    "all_gather", size="the gathered output", result=result, sent=share, in_shares=True
 )

@@ -6,20 +6,11 @@ from sweeper import Site
 from sweeper.scenarios.communication.messages import collective, share, sum_of
 
 
-def bus_factor(n: int) -> float:
-    """A rank keeps one of its n shares, and sends the others."""
-    return (n - 1) / n
-
-
 def result(site: Site) -> torch.Tensor:
     ranks, count = range(site.shape.world_size), share(site.shape)
     return torch.cat([sum_of(site, [rank], count, start=site.rank * count) for rank in ranks])
 
 
 SCENARIO = collective(
-    "all_to_all",
-    size="one rank's whole send buffer",
-    bus_factor=bus_factor,
-    result=result,
-    in_shares=True,
+    "all_to_all", size="one rank's whole send buffer", result=result, in_shares=True
 )

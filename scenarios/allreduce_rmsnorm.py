@@ -7,8 +7,7 @@ normed = rmsnorm(residual_out) * weight
 import torch
 from torch import Tensor
 
-from sweeper import Expected, Param, Scenario, Shape, Site, Work
-from sweeper.scenarios.allreduce import bus_factor
+from sweeper import Expected, Param, Scenario, Shape, Site, Work, bus_factor
 from sweeper.scenarios.communication.problems import NormProblem, groups
 from sweeper.scenarios.communication.tiling import PERIOD, tile
 
@@ -28,7 +27,8 @@ PARAMS = {
 def work(shape: Shape) -> Work:
     size = shape["tokens"] * shape["hidden"] * shape.element_size
     # x and the residual are read, and both outputs written.
-    return Work(bytes=4 * size, message_bytes=size, bus_factor=bus_factor(shape.world_size))
+    factor = bus_factor("allreduce", shape.world_size)
+    return Work(bytes=4 * size, message_bytes=size, bus_factor=factor)
 
 
 def allocate(site: Site) -> NormProblem:

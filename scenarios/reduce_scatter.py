@@ -6,16 +6,9 @@ from sweeper import Site
 from sweeper.scenarios.communication.messages import collective, share, sum_of
 
 
-def bus_factor(n: int) -> float:
-    """A rank keeps one of its n shares, and sends the others."""
-    return (n - 1) / n
-
-
 def result(site: Site) -> Tensor:
     count = share(site.shape)
     return sum_of(site, range(site.shape.world_size), count, start=site.rank * count)
 
 
-SCENARIO = collective(
-    "reduce_scatter", size="one rank's input", bus_factor=bus_factor, result=result, in_shares=True
-)
+SCENARIO = collective("reduce_scatter", size="one rank's input", result=result, in_shares=True)

@@ -11,14 +11,13 @@ from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from sweeper.dtypes import DTYPES
+
 if TYPE_CHECKING:
     import torch
     from torch.distributed import ProcessGroup
 
 P = TypeVar("P")
-
-ELEMENT_SIZES = {"bf16": 2, "fp16": 2, "fp32": 4}
-DTYPE_SPELLINGS = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "float32": "fp32"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Shape:
 
     @property
     def element_size(self) -> int:
-        return ELEMENT_SIZES[self.dtype]
+        return DTYPES[self.dtype].size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,5 +172,7 @@ class Scenario(Generic[P]):
     overwrites: tuple[str, ...] = ()
     # The "lengths" parameter that `trace=` fills.
     trace: str | None = None
+    # The parameter that counts a batch's requests. `trace=` takes that many lengths.
+    requests: str = "batch"
     # Builds the timed call around the backend, which is `prepare(its_problem) -> Run`.
     drive: Callable[[P, Site, Callable[[Any], Run]], Run] | None = None

@@ -1,11 +1,11 @@
-"""Which environment variables may be stored. People publish results, so secrets never are."""
+"""The environment of child processes. People publish results, so no secret of it is stored."""
 
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
-_SECRET = re.compile(
-    r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|APIKEY|KEY)(_|$)", re.IGNORECASE
-)
+_SECRET = re.compile(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|APIKEY|KEY)(_|$)")
 _AFFECTS_RESULTS = re.compile(
     r"(NCCL|RCCL|TORCH_NCCL|TORCH_SYMM_MEM|GLOO|CUDNN|CUBLAS|AITER_CUSTOM_AR|SGLANG_USE)_.*"
     r"|G?OMP_.*|MKL_NUM_THREADS"
@@ -27,8 +27,14 @@ def without_secrets(text: str, environ: Mapping[str, str]) -> str:
 
 
 def affecting_results(environ: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value
-        for name, value in sorted(environ.items())
-        if _AFFECTS_RESULTS.fullmatch(name) and not is_secret(name)
-    }
+    names = sorted(filter(_AFFECTS_RESULTS.fullmatch, environ))
+    return {name: environ[name] for name in names if not is_secret(name)}
+
+
+def importing_sweeper(environ: dict[str, str]) -> dict[str, str]:
+    """For a child that must import sweeper, even from a checkout that is not installed."""
+    root = Path(__file__).parents[1]
+    if root.name in ("site-packages", "dist-packages"):
+        return environ
+    paths = filter(None, [environ.get("PYTHONPATH"), str(root)])
+    return environ | {"PYTHONPATH": os.pathsep.join(paths)}

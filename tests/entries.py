@@ -1,6 +1,6 @@
 """Command-line words for the backends of tests/project."""
 
-from sweeper.plan.overrides import literal
+from sweeper.config.overrides import literal
 
 QUICK = ("timing.warmup=1", "timing.iterations=1", "timing.samples=3")
 

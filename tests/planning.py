@@ -2,14 +2,18 @@
 
 import shlex
 
-from sweeper.plan.build import build
-from sweeper.plan.overrides import parse
+from sweeper.config import application, command_line
 
 
 def request(line):
-    words = shlex.split(line)
-    return build(parse(words if "device=" in line else [*words, "device=cpu"]))
+    words = shlex.split(line if "device=" in line else f"{line} device=cpu")
+    return application.multirun(command_line.parse(words), lambda sweep: sweep)
 
 
 def plan(line):
     return request(line).plan
+
+
+def write(path, text, folder, encoding="utf-8"):
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (folder / path).write_bytes(text.encode(encoding))

@@ -24,7 +24,7 @@ def run(*command, **options):
 def source(tmp_path):
     """A repository of the working tree, so that what is tested need not be committed."""
     folder = tmp_path / "source"
-    for name in ("sweeper", "scenarios", "conf", "tests"):
+    for name in ("sweeper", "scenarios", "conf", "hydra_plugins", "tests"):
         skip = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=skip)
     for name in ("pyproject.toml", "README.md"):
@@ -45,7 +45,7 @@ def test_an_installed_package_runs_the_main_job(source, tmp_path, way):
     run(*PIP, "install", *ALONE, "--target", site, requirement)
     shutil.rmtree(source)
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
-    assert installed == {"sweeper", "bin"}
+    assert installed == {"sweeper", "hydra_plugins", "bin"}
 
     work.mkdir()
     program = [sys.executable, *(["-m", "sweeper"] if way == "wheel" else [site / "bin/sweeper"])]

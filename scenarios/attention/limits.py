@@ -5,9 +5,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
-from sweeper import Unsupported
-
-_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
+from sweeper import Unsupported, dtype_name
 
 
 def require(condition: bool, reason: str) -> None:
@@ -16,7 +14,8 @@ def require(condition: bool, reason: str) -> None:
 
 
 def require_dtype(q: Tensor, *names: str) -> None:
-    require(_NAMES[q.dtype] in names, f"needs {' or '.join(names)}, not {_NAMES[q.dtype]}")
+    name = dtype_name(q.dtype)
+    require(name in names, f"needs {' or '.join(names)}, not {name}")
 
 
 def require_head_dim(q: Tensor, dims: Collection[int]) -> None:

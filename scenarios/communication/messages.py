@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from sweeper import ConfigError, Expected, Param, Scenario, Shape, Site, Work
+from sweeper import ConfigError, Expected, Param, Scenario, Shape, Site, Work, bus_factor
 from sweeper.scenarios.communication.problems import CollectiveProblem, groups
 from sweeper.scenarios.communication.tiling import PERIOD, tile
 
@@ -33,19 +33,18 @@ def collective(
     interface: str,
     *,
     size: str,
-    bus_factor: Callable[[int], float],
     result: Callable[[Site], Tensor],
     sent: Callable[[Shape], int] = elements,
     in_shares: bool = False,
 ) -> Scenario[CollectiveProblem]:
     """The scenario of a collective whose `x` has `sent` elements, and that must give `result`.
 
-    `size` says what that parameter measures, `bus_factor(ranks)` is busbw / algbw, and
-    `in_shares` is for a message that is cut into one equal share for each rank.
+    `size` says what that parameter measures, and `in_shares` is for a message that is cut into
+    one equal share for each rank.
     """
 
     def work(shape: Shape) -> Work:
-        factor = bus_factor(shape.world_size)
+        factor = bus_factor(interface, shape.world_size)
         return Work(message_bytes=shape["size"], bus_factor=factor, memory=2 * shape["size"])
 
     def allocate(site: Site) -> CollectiveProblem:

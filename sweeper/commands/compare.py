@@ -9,19 +9,17 @@ from sweeper.commands import output
 from sweeper.errors import ConfigError
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis import comparison, selection
+from sweeper.report.analysis.cases import facets
 from sweeper.report.analysis.changes import FAILING, compare, is_log
-from sweeper.report.analysis.rows import complete, facets
 from sweeper.report.render import data
-from sweeper.results.load import load, unfinished
+from sweeper.report.rows import complete, records
+from sweeper.results.load import load
 from sweeper.results.schema import Row
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "sweeper compare",
-        description="Say which points got faster or slower.",
-        epilog="Exits with 1 if a point is slower or no longer ok, and with 2 if no point matches.",
-    )
+    parser = argparse.ArgumentParser("sweeper compare", description="Find what changed in speed.")
+    parser.epilog = "Exits with 1 if a point is slower or no longer ok, and 2 if no point matches."
     add = parser.add_argument
     add("base", metavar="BASE", help="a run's folder, a Parquet file or an nccl-tests log")
     add("new", metavar="NEW", help="the same")
@@ -30,39 +28,27 @@ def main(argv: list[str]) -> int:
     threshold = _threshold(options.threshold)
 
     runs = (options.base, options.new)
-    frames = [load(run, collective=options.collective) for run in runs]
-    notices = [
-        text for frame, run in zip(frames, runs, strict=True) for text in unfinished(frame, run)
-    ]
-    sides = [complete(frame) for frame in frames]
-    for index, frame in enumerate(frames):  # a log has no backend or mode to pick
+    stored = [records(load(run, collective=options.collective)) for run in runs]
+    notices = [*output.unfinished(stored[0], runs[0]), *output.unfinished(stored[1], runs[1])]
+    sides = list(map(complete, stored))
+    for index, rows in enumerate(stored):  # a log has no backend or mode to pick
         if options.where and (not is_log(sides[index]) or is_log(sides[1 - index])):
-            sides[index] = complete(selection.where(frame, options.where))
+            sides[index] = complete(selection.where(rows, options.where))
     changes = compare(sides[0], sides[1], threshold)
     if not any(change.matched for change in changes):
-        raise ConfigError(
-            f"no point of {options.base} matches one of {options.new}: {_why(*sides)}"
-        )
+        raise ConfigError(f"no point of {runs[0]} matches one of {runs[1]}: {_why(*sides)}")
 
     notices += comparison.caveats(changes)
     if options.format == "csv":
-        for notice in notices:
-            output.tell(notice)
+        output.tell(*notices)
         rows = comparison.records(changes)
         output.write(data.to_csv(rows, list(rows[0])), options)
     elif options.format == "json":
         differences = comparison.environment_differences(changes)
-        content = {
-            "base": options.base,
-            "new": options.new,
-            "threshold": threshold,
-            "counts": Counter(change.verdict for change in changes),
-            "notes": notices,
-            "environment": {
-                k: {"base": base, "new": new} for k, (base, new) in differences.items()
-            },
-            "points": comparison.records(changes),
-        }
+        content = {"base": options.base, "new": options.new, "threshold": threshold}
+        content |= {"counts": Counter(change.verdict for change in changes), "notes": notices}
+        content["environment"] = {k: {"base": a, "new": b} for k, (a, b) in differences.items()}
+        content["points"] = comparison.records(changes)
         output.write(data.to_json(content), options)
     else:
         title = f"{options.new} against {options.base}"
@@ -83,10 +69,8 @@ def _why(base: Sequence[Row], new: Sequence[Row]) -> str:
     """The first thing in which the two sides have nothing in common."""
     if not base or not new:
         return f"{'NEW' if base else 'BASE'} has no rows"
-    sides = [
-        [{"scenario": r["scenario"], "backend": r["backend"], **facets(r)} for r in rows]
-        for rows in (base, new)
-    ]
+    names = ("scenario", "backend")
+    sides = [[{k: row[k] for k in names} | facets(row) for row in rows] for rows in (base, new)]
     logged = is_log(base) or is_log(new)
     for key in ("scenario", "world_size", "size_bytes") if logged else sides[0][0] | sides[1][0]:
         ours, theirs = (dict.fromkeys(fmt.value(key, p.get(key)) for p in side) for side in sides)

@@ -2,8 +2,10 @@
 
 from rich.console import Console
 
-from sweeper.plan.overrides import literal
+from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.plan.plan import Case, Job, Plan
+from sweeper.report import formatting as fmt
+from sweeper.units import format_size
 
 _SHOWN = 500  # shapes
 
@@ -15,43 +17,31 @@ def show(plan: Plan, console: Console) -> None:
         if (title := _title(job, case)) != heading:
             heading = title
             console.print(title, style="bold")
-        shape = " ".join(f"{name}={_short(value)}" for name, value in case.given.items())
+        shape = " ".join(f"{name}={fmt.value(name, value)}" for name, value in case.given.items())
         label = f" ({case.label})" if case.label else ""
         settings = f"{case.dtype} {case.mode} {case.l2}"
-        console.print(f"  {shape + label:<56} {settings:<16} {_size(case.work.footprint):>10}")
+        size = format_size(case.work.footprint, rounded=True)
+        console.print(f"  {shape + label:<56} {settings:<16} {size:>10}")
     if len(plan.cases) > _SHOWN:
         console.print(f"  ... and {len(plan.cases) - _SHOWN:,} more shapes")
-    points = plan.point_count
-    largest = max(case.work.footprint * len(case.points) for case in plan.cases)
+    largest = format_size(max(_memory(plan, case) for case in plan.cases), rounded=True)
     console.print(
-        f"{points:,} points on {plan.device}: {len(plan.cases):,} shapes in {len(plan.jobs):,} "
-        "jobs. Nothing was started.\n"
+        f"{plan.point_count:,} points on {plan.device}: {len(plan.cases):,} shapes in "
+        f"{len(plan.jobs):,} jobs. Nothing was started.\n"
         "Memory is that of one backend's inputs and outputs on one rank; cold takes more copies.\n"
-        f"Side by side, one shape's backends need up to {_size(largest)}, and their own buffers."
+        f"Side by side, one shape's backends need up to {largest}, and their own buffers."
     )
+
+
+def _memory(plan: Plan, case: Case) -> int:
+    variants = sum(bool(plan.jobs[case.job].backends[i].grid) for i in case.points.values())
+    return case.work.footprint * (len(case.points) - max(variants - VARIANTS_AT_ONCE, 0))
 
 
 def _title(job: Job, case: Case) -> str:
     geometry = "/".join(map(str, job.geometry.values()))
-    parts = [
-        job.scenario,
-        *([f"{job.model} ({geometry})"] if job.model else []),
-        *([f"tp={job.tp}"] if (job.tp or 1) > 1 else []),
-        *([f"{job.world_size} ranks"] if job.world_size > 1 else []),
-        *(f"{name}={value}" for name, value in job.env.items()),
-    ]
-    backends = ", ".join(job.backends[place].name for place in case.points.values())
-    return f"{', '.join(parts)}: {backends}"
-
-
-def _short(value: object) -> str:
-    text = literal(value)
-    return text if len(text) <= 32 else f"{text[:28]}...]"
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:.1f} {unit}"
-        size /= 1024
-    return f"{size:,.1f} TiB"
+    counts = {"tp": job.tp, "world_size": job.world_size}
+    shown = {key: count for key, count in counts.items() if count != 1} | job.env
+    parts = [job.scenario, job.model and f"{job.model} ({geometry})", fmt.settings(shown.items())]
+    backends = fmt.listed((job.backends[place].name for place in case.points.values()), 24)
+    return f"{', '.join(filter(None, parts))}: {backends}"

@@ -1,84 +1,71 @@
-"""`sweeper list`: scenarios with their parameters, models, and which backends can run here."""
+"""`sweeper list`: scenarios with their parameters, experiments, models, and backends."""
 
 import argparse
-import textwrap
 from collections.abc import Iterator
+from typing import Any
 
-from sweeper.contract import Param
+from rich.console import Console
+from rich.table import Table
+
+from sweeper.config import application, command_line, placement
+from sweeper.config.backends import Registry
+from sweeper.config.overrides import literal
+from sweeper.config.settings import GEOMETRY
 from sweeper.errors import ConfigError
-from sweeper.plan import placement
-from sweeper.plan.backends import read_registry, serving
-from sweeper.plan.conf import Conf
-from sweeper.plan.model import GEOMETRY
-from sweeper.plan.overrides import literal
 from sweeper.plan.plan import Backend
-from sweeper.plan.setups import load_scenario
-from sweeper.worker.availability import why_unavailable
+from sweeper.worker.backend import why_unavailable
 
-_WIDTH = 100
+_TITLES = {
+    "scenarios": "Scenarios, and their parameters",
+    "experiments": "Experiments, for +experiment=NAME",
+    "models": f"Models ({' / '.join(GEOMETRY)})",
+    "backends": "Backends, on this machine",
+}
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("sweeper list", description="Show what can be swept.")
-    parser.add_argument("what", nargs="?", choices=["scenarios", "models", "backends"])
+    parser.add_argument("what", nargs="?", choices=_TITLES)
     parser.add_argument("--config-dir", help="a folder to read before ./conf")
     arguments = parser.parse_args(argv)
-    conf = Conf.of_user(arguments.config_dir)
-    sections = {"scenarios": _scenarios, "models": _models, "backends": _backends}
-    shown = [sections[arguments.what]] if arguments.what else sections.values()
-    print("\n\n".join("\n".join(section(conf)) for section in shown))
+    flags = [] if arguments.config_dir is None else [f"--config-dir={arguments.config_dir}"]
+    console = Console(width=100, markup=False, emoji=False, highlight=False)
+    with application.open_catalog(command_line.parse(flags)) as catalog:
+        registry = Registry(catalog)
+        for what in [arguments.what] if arguments.what else _TITLES:
+            table, group = Table.grid(padding=(0, 2)), what.removesuffix("s")
+            for name in sorted(registry.entries) if group == "backend" else catalog.names(group):
+                try:
+                    for key, text in _describe(group, name, registry):
+                        table.add_row(f"  {key}", text)
+                except ConfigError as error:
+                    table.add_row(f"  {name}", f"cannot be used: {error}")
+            console.print(_TITLES[what], table, "")
     return 0
 
 
-def _scenarios(conf: Conf) -> Iterator[str]:
-    yield "Scenarios, and their parameters"
-    registry = read_registry(conf)
-    for name in conf.files("scenario"):
-        try:
-            scenario = load_scenario(name, conf)
-            summary = conf.own_key(name, "summary")
-        except ConfigError as error:
-            yield _line(2, name, 22, f"cannot be used: {error}")
-            continue
-        yield _line(2, name, 22, str(summary or ""))
+def _describe(group: str, name: str, registry: Registry) -> Iterator[tuple[str, str]]:
+    catalog = registry.catalog
+    if group == "model":
+        yield name, " / ".join(str(catalog.model(name).geometry.get(key, "-")) for key in GEOMETRY)
+    elif group == "experiment":
+        yield name, str(catalog.read(f"experiment/{name}").get("summary") or "")
+    elif group == "backend":
+        yield name, "\n".join(dict.fromkeys(map(_state, registry.entries[name].values())))
+    else:
+        keys: Any = catalog.read(f"scenario/{name}")
+        keys = keys if "module" in keys else catalog.compose([f"scenario={literal(name)}"])
+        scenario = catalog.scenario(name, keys.get("module"))
+        yield name, str(keys.get("summary") or "")
         for key, param in scenario.params.items():
-            yield _line(6, key, 22, _explain(param))
-        yield _line(6, "backends", 22, ", ".join(serving(scenario.interface, registry)))
+            choices = f": {' | '.join(param.choices)}" if param.choices else ""
+            default = "" if param.default is None else f" (default {literal(param.default)})"
+            yield f"    {key}", param.help + choices + default
+        yield "    backends", ", ".join(registry.serving(scenario.interface))
 
 
-def _explain(param: Param) -> str:
-    choices = f": {' | '.join(param.choices)}" if param.choices else ""
-    default = "" if param.default is None else f" (default {literal(param.default)})"
-    return param.help + choices + default
-
-
-def _models(conf: Conf) -> Iterator[str]:
-    yield f"Models ({' / '.join(GEOMETRY)})"
-    for name in conf.files("model"):
-        try:
-            geometry = conf.model(name).geometry
-            yield _line(2, name, 22, " / ".join(str(geometry.get(key, "-")) for key in GEOMETRY))
-        except ConfigError as error:
-            yield _line(2, name, 22, f"cannot be used: {error}")
-
-
-def _backends(conf: Conf) -> Iterator[str]:
-    on_gpu = placement.gpu_count() > 0
-    yield f"Backends, on this machine's {'GPU' if on_gpu else 'CPU'}"
-    for name, entries in sorted(read_registry(conf).items()):
-        states = dict.fromkeys(_state(backend, on_gpu) for backend in entries.values())
-        for index, state in enumerate(states):
-            yield _line(2, "" if index else name, 26, state)
-
-
-def _state(backend: Backend, on_gpu: bool) -> str:
-    if why := why_unavailable(backend, on_gpu):
+def _state(backend: Backend) -> str:
+    if why := why_unavailable(backend, placement.gpu_count() > 0):
         return f"unavailable: {why.splitlines()[0]}"
     kind = "" if backend.kind == "exact" else f" ({backend.kind})"
     return f"available{kind}. {backend.summary}".removesuffix(". ")
-
-
-def _line(indent: int, name: str, column: int, text: str) -> str:
-    head = f"{' ' * indent}{name} ".ljust(column)
-    wrapped = textwrap.wrap(text, _WIDTH, initial_indent=head, subsequent_indent=" " * column)
-    return "\n".join(wrapped) or head.rstrip()

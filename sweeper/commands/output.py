@@ -1,9 +1,10 @@
-"""What `report` and `compare` share: their options, and the way out for their result."""
+"""What `report` and `compare` share: their options, and the writing of their result."""
 
-import argparse
 import io
 import os
+import shlex
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,12 @@ from pathlib import Path
 from rich.console import Console
 
 from sweeper.errors import ConfigError
+from sweeper.launch.folder import count_points
 from sweeper.report.analysis.cases import Section
 from sweeper.report.document import Document
 from sweeper.report.render import html, markdown, terminal
+from sweeper.results.schema import Row
+from sweeper.targets import user_path
 
 FORMATS = ("table", "markdown", "csv", "json", "html")
 
@@ -21,66 +25,41 @@ _LINES = 200  # of a table in the terminal or in Markdown, unless told otherwise
 _ENDINGS = {".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html", ".htm": "html"}
 
 
-def parse(
-    parser: argparse.ArgumentParser, argv: Sequence[str], formats: Sequence[str]
-) -> argparse.Namespace:
+def parse(parser: ArgumentParser, argv: Sequence[str], formats: Sequence[str]) -> Namespace:
     """Add the shared options to `parser`, and read `argv`."""
     add = parser.add_argument
-    add(
-        "--format",
-        type=str.lower,
-        choices=formats,
-        help="by default table, or what --output ends in",
-    )
+    add("--format", type=str.lower, choices=formats, help="table, or what --output ends in")
     add("--output", type=Path, metavar="FILE", help="write there, and not to standard output")
-    add(
-        "--where",
-        action="append",
-        default=[],
-        metavar="COLUMN=VALUE",
-        help="keep only these rows; may be repeated, and a,b means either",
-    )
-    add(
-        "--limit",
-        type=int,
-        metavar="N",
-        help=f"lines of each table ({_LINES}; in HTML {html.LINES}); 0 for all",
-    )
-    add(
-        "--collective",
-        metavar="NAME",
-        help="the collective of an nccl-tests log that does not name it",
-    )
+    where = "keep only these rows; may be repeated, and a,b means either"
+    add("--where", action="append", default=[], metavar="COLUMN=VALUE", help=where)
+    limit = f"lines of each table ({_LINES}; in HTML {html.LINES}); 0 for all"
+    add("--limit", type=int, metavar="N", help=limit)
+    add("--collective", metavar="NAME", help="that of an nccl-tests log which does not name it")
     options = parser.parse_intermixed_args(argv)
     if options.limit is not None and options.limit < 0:
         raise ConfigError("--limit must be 0 or more")
     ending = options.output.suffix.lower() if options.output else ""
     if ending == ".parquet":
-        raise ConfigError(
-            f"--output {options.output}: a report is not Parquet, and would replace results"
-        )
+        raise ConfigError(f"--output {options.output}: a report would replace results")
     options.format = options.format or _ENDINGS.get(ending, "table")
     return options
 
 
-def show(document: Document, options: argparse.Namespace, plotted: Sequence[Section] = ()) -> None:
+def show(document: Document, options: Namespace, plotted: Sequence[Section] = ()) -> None:
     default = html.LINES if options.format == "html" else _LINES
     document = document.head(default if options.limit is None else options.limit or None)
     if options.format == "html":
         write(html.render(document, plotted), options)
     elif options.format == "markdown":
         write(markdown.render(document), options)
-    elif sys.stdout.isatty() and not options.output:
-        terminal.print_document(document, Console())
     else:
-        text = io.StringIO()
-        terminal.print_document(
-            document, Console(file=text, force_terminal=False, force_jupyter=False)
-        )
+        text, on_screen = io.StringIO(), sys.stdout.isatty() and not options.output
+        console = Console(file=text, force_terminal=on_screen, force_jupyter=False)
+        terminal.print_document(document, console)
         write(text.getvalue(), options)
 
 
-def write(text: str, options: argparse.Namespace) -> None:
+def write(text: str, options: Namespace) -> None:
     content = text.encode(errors="replace")
     if options.output:
         with writing(options.output):
@@ -95,8 +74,17 @@ def write(text: str, options: argparse.Namespace) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def tell(text: str) -> None:
-    print(text, file=sys.stderr)
+def unfinished(rows: Sequence[Row], *runs: str) -> Iterator[str]:
+    """A sentence on each of the `runs` whose plan has points that are not among its `rows`."""
+    for run in runs:
+        run_id, planned = count_points(user_path(run)) or (None, 0)
+        if (done := sum(row["run_id"] == run_id for row in rows)) < planned:
+            advice = f"Unless it is still going, run: python -m sweeper resume {shlex.quote(run)}"
+            yield f"{run} is unfinished: {done:,} of {planned:,} points have a row. {advice}"
+
+
+def tell(*texts: str) -> None:
+    sys.stderr.writelines(f"{text}\n" for text in texts)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`sweeper report RUN...`: findings, tables and plots from finished or unfinished runs."""
 
 import argparse
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,60 +11,52 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis import selection, summary
 from sweeper.report.analysis.cases import Section, sections
 from sweeper.report.analysis.dispatch import dispatch
-from sweeper.report.analysis.rows import complete, records
 from sweeper.report.render import data, gallery
-from sweeper.results.load import join, read, unfinished
+from sweeper.report.rows import complete, records
+from sweeper.results.load import join, read
 from sweeper.results.schema import Row
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "sweeper report", description="Say who wins where, and by how much."
-    )
+    parser = argparse.ArgumentParser("sweeper report", description="Say who wins where, and how.")
     add = parser.add_argument
-    add(
-        "runs", nargs="+", metavar="RUN", help="a run's folder, a Parquet file or an nccl-tests log"
-    )
+    add("runs", nargs="+", metavar="RUN", help="a run's folder, Parquet file or nccl-tests log")
     add("--baseline", metavar="BACKEND", help="what the speedups are against")
     add("--plots", type=Path, metavar="DIR", help="also save the plots there, as PNG")
     options = output.parse(parser, argv, (*output.FORMATS, "dispatch"))
 
     tables = read(options.runs, options.collective)
-    frame = join(tables.values())
-    notices = unfinished(frame, *options.runs)
+    table = join(tables.values())
+    rows = records(table)
+    notices = list(output.unfinished(rows, *options.runs))
     if options.baseline:
-        frame = selection.against(frame, options.baseline)
-    frame = selection.where(frame, options.where)
+        rows = selection.against(rows, options.baseline)
+    rows = selection.where(rows, options.where)
 
     if options.format in ("csv", "json", "dispatch"):
-        for notice in notices:
-            output.tell(notice)
+        output.tell(*notices)
     if options.format == "csv":
-        output.write(data.to_csv(records(frame), list(frame.columns)), options)
+        output.write(data.to_csv(rows, list(rows[0] if rows else table.column_names)), options)
     elif options.format == "json":
-        output.write(data.to_json(records(frame)), options)
+        output.write(data.to_json(rows), options)
     elif options.format == "dispatch":
-        output.write(data.to_json(dispatch(sections(complete(frame)))), options)
+        output.write(data.to_json(dispatch(sections(complete(rows)))), options)
     else:
-        rows = _named(complete(frame), tables)
-        shown = sections(rows)
+        shown = sections(named := _named(complete(rows), tables))
         notices += [f"Only the rows with {' and '.join(options.where)}."] if options.where else []
-        notices += _nothing_to_show(rows, shown, options.baseline)
-        output.show(summary.document(rows, shown, notices), options, shown)
+        notices += _nothing_to_show(named, shown, options.baseline)
+        output.show(summary.document(named, shown, notices), options, shown)
 
     if options.plots:
+        shown = sections(_named(complete(rows), tables))
         with output.writing(options.plots):
-            saved, left_out = gallery.save_plots(
-                sections(_named(complete(frame), tables)), options.plots
-            )
+            saved, left_out = gallery.save_plots(shown, options.plots)
         more = f"; for the other {left_out:,}, pick rows with --where" if left_out else ""
         output.tell(f"Saved {fmt.counted(saved, 'plot')} in {options.plots}{more}.")
     return 0
 
 
-def _nothing_to_show(
-    rows: Sequence[Row], shown: Sequence[Section], baseline: str | None
-) -> Iterator[str]:
+def _nothing_to_show(rows: list[Row], shown: list[Section], baseline: str | None) -> Iterator[str]:
     if rows and not shown:
         yield "None of these backends serves these scenarios."
     if baseline and (bare := [part.title for part in shown if part.timed and not part.baseline]):

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from sweeper import targets
 from sweeper.commands import session
-from sweeper.commands.screen import Screen
+from sweeper.config import application, placement, settings, values
 from sweeper.errors import ConfigError
 from sweeper.launch import folder as run_folder
 from sweeper.launch import multinode
-from sweeper.plan import limits, placement, values
-from sweeper.plan.plan import PLAN, Plan
-from sweeper.results.store import RESULTS
+from sweeper.launch.execute import Execution
+from sweeper.launch.folder import load_plan
+from sweeper.plan.plan import Plan
+from sweeper.results.store import PLAN, RESULTS
 
 _KEYS = ("timeout", "parallel", "nnodes", "rdzv_endpoint")
 
@@ -26,32 +27,29 @@ def main(argv: list[str]) -> int:
     folder = arguments.run.parent if arguments.run.name == RESULTS else arguments.run
     keys = {key: value for key, _, value in (word.partition("=") for word in arguments.keys)}
     if others := [key for key in keys if key not in _KEYS]:
-        raise ConfigError(
-            f"resume runs the stored plan: it takes {', '.join(_KEYS)}, not {others[0]}"
-        )
+        raise ConfigError(f"a stored plan takes {', '.join(_KEYS)}, and not {others[0]}")
 
-    screen = Screen()
     cluster = _cluster(folder, keys)
     # A node with no plan cannot lead, and needs none to follow.
-    plan = Plan.load(folder) if cluster.nnodes == 1 or (folder / PLAN).exists() else None
+    plan = load_plan(folder) if cluster.nnodes == 1 or (folder / PLAN).exists() else None
     listener = multinode.try_to_lead(cluster) if plan and cluster.nnodes > 1 else None
     if plan is None or (cluster.nnodes > 1 and listener is None):
-        return session.follow(cluster, plan, folder, {}, screen).status
+        return session.follow(cluster, plan, folder, {}).status
 
     plan = _relocate(_amend(plan, keys, cluster))
     if plan.device == "cuda" and not placement.is_slurm(plan.launcher):
         if not placement.gpu_count():
             raise ConfigError(f"{folder} was planned for a GPU, and this device is a CPU")
         placement.check_gpus(plan)
-    with run_folder.locked(folder):
-        retry = arguments.retry_failed
-        return session.lead(plan, folder, cluster, listener, screen, retry_failed=retry).status
+    execution = Execution(plan, folder, arguments.retry_failed, cluster)
+    with run_folder.locked(folder), application.bare_context() as hydra:
+        return session.lead(execution, hydra, listener).status
 
 
 def _cluster(folder: Path, keys: dict[str, str]) -> placement.Cluster:
     stored = run_folder.stored_cluster(folder)
     nnodes = keys.get("nnodes", stored.nnodes if stored else None)
-    from_slurm = placement.srun_nodes() > 1  # other nodes, most likely
+    from_slurm = placement.srun_nodes() > 1  # which has most likely given it other nodes
     endpoint = stored.endpoint if stored and not from_slurm else None
     return placement.read_cluster(nnodes, keys.get("rdzv_endpoint", endpoint))
 
@@ -62,11 +60,10 @@ def _amend(plan: Plan, keys: dict[str, str], cluster: placement.Cluster) -> Plan
     if plan.is_queued and keys:
         raise ConfigError(f"{next(iter(keys))} cannot change: the launcher's jobs read the plan")
     if "timeout" in keys:
-        timeout = values.positive(keys["timeout"], "timeout", maximum=limits.TIMEOUT)
+        timeout = values.read(settings.Timeout, keys["timeout"], "timeout")
         plan = replace(plan, jobs=[replace(job, timeout=timeout) for job in plan.jobs])
     if "parallel" in keys:
-        parallel = values.count(keys["parallel"], "parallel", 1, limits.RANKS_PER_NODE)
-        plan = replace(plan, parallel=parallel)
+        plan = replace(plan, parallel=values.read(settings.Ranks, keys["parallel"], "parallel"))
         placement.check_keys(plan)
     return plan
 

@@ -4,24 +4,18 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TextIO, cast
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import Progress
 
 _PLAIN_EVERY = 60  # seconds between lines of progress in a pipe
 
 
 class _SafeStream:
-    """A stream whose trouble never ends a sweep: a closed pipe or terminal, or a full disk."""
+    """A closed pipe or terminal, or a full disk, must not end a sweep."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -45,7 +39,7 @@ class Screen:
         if not self.console.is_terminal:
             self.console.width = 100
 
-    def say(self, *lines: str) -> None:
+    def say(self, *lines: object) -> None:
         for line in lines:
             self.console.file.write(f"{line}\n")
 
@@ -55,41 +49,21 @@ class Screen:
     @contextmanager
     def progress(self, total: int, shown: bool) -> Iterator[Callable[[int, int], None]]:
         """Gives a function to call with the points done, and how many of them have failed."""
-        if not shown or not self.console.is_terminal:
-            yield self._plain_progress(total)
-            return
-        columns = (
-            BarColumn(),
-            MofNCompleteColumn(),
-            TextColumn("points{task.description} in"),
-            TimeElapsedColumn(),
-            TextColumn("with"),
-            TimeRemainingColumn(),
-            TextColumn("left"),
-        )
-        bar = Progress(
-            *columns,
-            console=self.console,
-            transient=True,
-            auto_refresh=False,  # drawing takes time from ranks that share this CPU
-            speed_estimate_period=600,
-        )
-        with bar:
-            task = bar.add_task("", total=total)
-
-            def update(done: int, failed: int) -> None:
-                note = f" ({failed} failed)" if failed else ""
-                bar.update(task, completed=done, description=note, refresh=True)
-
-            yield update
-
-    def _plain_progress(self, total: int) -> Callable[[int, int], None]:
-        due = time.monotonic() + _PLAIN_EVERY
+        shown, due = shown and self.console.is_terminal, time.monotonic() + _PLAIN_EVERY
+        columns = (bars.BarColumn(), bars.MofNCompleteColumn(), "points{task.description} in")
+        times = (bars.TimeElapsedColumn(), "with", bars.TimeRemainingColumn(), "left")
+        # It is drawn only on an update, as drawing takes time from ranks that share this CPU.
+        bar = Progress(*columns, *times, console=self.console, transient=True, auto_refresh=False)
+        bar.speed_estimate_period, task = 600, bar.add_task("", total=total)
 
         def update(done: int, failed: int) -> None:
             nonlocal due
-            if time.monotonic() > due:
+            note = f" ({failed:,} failed)" if failed else ""
+            if shown:
+                bar.update(task, completed=done, description=note, refresh=True)
+            elif time.monotonic() > due:
                 due += _PLAIN_EVERY
-                self.warn(f"{done:,} of {total:,} points done, {failed:,} failed")
+                self.warn(f"{done:,} of {total:,} points done{note}")
 
-        return update
+        with bar if shown else nullcontext():
+            yield update

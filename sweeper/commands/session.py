@@ -1,39 +1,77 @@
-"""Sees a stored plan through, on the node that leads or on one that follows."""
+"""Runs a stored plan to its end, on the node that leads or on one that follows."""
 
 import hashlib
-import os
+import importlib
 import socket
+import threading
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
-from sweeper.commands.outcome import Outcome, conclude, import_reports
+import pyarrow as pa
+from hydra.types import HydraContext
+
 from sweeper.commands.screen import Screen
+from sweeper.config.placement import Cluster
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch import folder as run_folder
 from sweeper.launch import multinode
 from sweeper.launch.execute import Execution
 from sweeper.launch.group import NodeSetup
-from sweeper.launch.launcher import launch
+from sweeper.launch.hydra_jobs import launch
 from sweeper.launch.signals import interruptible
-from sweeper.plan.placement import Cluster
 from sweeper.plan.plan import Plan
+from sweeper.protocol import Finish
+from sweeper.report.render.html import write_report
+from sweeper.report.render.terminal import print_summary
+from sweeper.report.rows import complete, records
+from sweeper.results.schema import FAILED, NOT_RUN, to_table
 from sweeper.results.store import RESULTS, compact
 
 
-def lead(
-    plan: Plan,
-    folder: Path,
-    cluster: Cluster,
-    listener: socket.socket | None,
-    screen: Screen,
-    *,
-    secrets: dict[str, str] | None = None,
-    retry_failed: bool = False,
-) -> Outcome:
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    table: pa.Table = field(default_factory=lambda: to_table([]))
+
+    @classmethod
+    def of(cls, table: pa.Table, planned: int, strict: bool) -> Self:
+        statuses = set(table["status"].unique().to_pylist())
+        failing = FAILED | NOT_RUN if strict else FAILED
+        passed = "ok" in statuses and not statuses & failing and len(table) >= planned
+        return cls(0 if passed else 1, table)
+
+
+def _preload_reports() -> None:
+    """These take a second to import, and the parent is idle while its workers start."""
+    libraries = ("pandas", "matplotlib.figure")  # pyarrow asks for pandas
+    threading.Thread(target=lambda: list(map(importlib.import_module, libraries))).start()
+
+
+def _conclude(table: pa.Table, folder: Path, screen: Screen) -> None:
+    """Print the table and draw the report. The rows are safe, so neither may fail the sweep."""
+    rows = complete(records(table))
+    try:
+        print_summary(rows, screen.console)
+    except Exception as error:
+        screen.warn(f"Warning: no table could be printed: {type(error).__name__}: {error}")
+    try:
+        write_report(rows, folder / "report.html")
+    except Exception as error:
+        screen.warn(f"Warning: report.html was not written: {type(error).__name__}: {error}")
+    if not any(row["status"] == "ok" for row in rows):
+        screen.say("Nothing was measured.")
+
+
+def lead(execution: Execution, hydra: HydraContext, listener: socket.socket | None) -> Outcome:
     """However this ends, results.parquet then holds every finished row."""
-    links: list[multinode.Link] = []
-    total = plan.point_count
-    again = run_folder.resume_command(folder) + " --retry-failed" * retry_failed
-    with interruptible() as shield:
+    plan, folder, total = execution.plan, execution.folder, execution.plan.point_count
+    cluster, screen, links = execution.cluster, Screen(), list[multinode.Link]()
+    again = f"To go on: {run_folder.resume_command(folder)}"
+    again += " --retry-failed" * execution.retry_failed
+    if not plan.inline:  # where the imports would run beside the timing
+        _preload_reports()
+    with interruptible() as ignore_signals:
         try:
             try:
                 if listener:
@@ -43,61 +81,45 @@ def lead(
                         meeting = (cluster, _fingerprint(plan), plan.jobs[0].timeout, str(folder))
                         links = multinode.welcome(listener, *meeting)
                 with screen.progress(total, shown=not plan.inline) as progress:
-                    execution = Execution(
-                        plan=plan,
-                        folder=folder,
-                        retry_failed=retry_failed,
-                        secrets=secrets or {},
-                        links=links,
-                        host=cluster.host,
-                        progress=progress,
-                        warn=screen.warn,
-                        meanwhile=import_reports,
-                    )
-                    launch(execution)
+                    launch(replace(execution, links=links, progress=progress), hydra)
             finally:
-                shield()
+                ignore_signals()
                 table = compact(folder)
         except KeyboardInterrupt:
-            _finish(links, 130, f"The leading node was interrupted. To go on: {again}")
-            screen.say(f"Stopped with {len(table):,} of {total:,} rows. To go on: {again}")
-            screen.say(str(folder / RESULTS))
+            _finish(links, 130, f"The leading node was interrupted. {again}")
+            screen.say(f"Stopped with {len(table):,} of {total:,} rows. {again}", folder / RESULTS)
             raise
         except ConfigError as error:
             _finish(links, 2, str(error))
             raise
         except RunError as error:
-            _finish(links, 1, f"{error}\nTo go on: {again}")
-            raise RunError(f"{error}\nTo go on: {again}") from error
+            _finish(links, 1, f"{error}\n{again}")
+            raise RunError(f"{error}\n{again}") from error
     outcome = Outcome.of(table, total, plan.strict)
     _finish(links, outcome.status, f"The leading node has the results: {folder / RESULTS}")
     try:
         with interruptible():
-            conclude(outcome, folder, screen)
+            _conclude(table, folder, screen)
     finally:
-        screen.say(str(folder / RESULTS))
+        screen.say(folder / RESULTS)
     return outcome
 
 
-def follow(
-    cluster: Cluster, plan: Plan | None, out: Path | None, secrets: dict[str, str], screen: Screen
-) -> Outcome:
+def follow(cluster: Cluster, plan: Plan | None, out: Path | None, env: dict[str, str]) -> Outcome:
+    screen = Screen()
     with interruptible():
-        link, node = multinode.join(
-            cluster, _fingerprint(plan), plan.jobs[0].timeout if plan else 600
-        )
-        folder = out or Path(node["out"])
+        timeout = plan.jobs[0].timeout if plan else 600
+        link, accepted = multinode.join(cluster, _fingerprint(plan), timeout)
+        folder, rank = out or Path(accepted.out), accepted.node_rank
         run_folder.store_cluster(cluster, folder)
-        screen.say(f"This is node {node['rank']} of {cluster.nnodes}. Its logs are in {folder}.")
-        env = secrets | multinode.interface_env(link, dict(os.environ))
+        screen.say(f"This is node {rank} of {cluster.nnodes}. Its logs are in {folder}.")
+        node = NodeSetup(folder, str(Path.cwd()), env | multinode.interface_env(link), rank)
         try:
-            last = multinode.follow(
-                link, NodeSetup(folder, str(Path.cwd()), env, node["rank"]), cluster
-            )
+            finish = multinode.follow(link, node, cluster)
         except RunError as error:
             raise RunError(f"{error}\nTo go on: {run_folder.resume_command(folder)}") from error
-    screen.say(last["text"])
-    return Outcome(last["status"])
+    screen.say(finish.text)
+    return Outcome(finish.status)
 
 
 def _fingerprint(plan: Plan | None) -> str:
@@ -106,7 +128,7 @@ def _fingerprint(plan: Plan | None) -> str:
 
 def _finish(links: list[multinode.Link], status: int, text: str) -> None:
     for link in links:
-        link.send({"type": "finish", "status": status, "text": text})
+        link.send(Finish(status, text))
     for link in links:
         link.lost.wait(1)  # it hangs up once it has read that
         link.close()

@@ -1,1 +1,1 @@
-"""Starts torchrun, hands it the plan's races, and starts it again after a fault."""
+"""Starts torchrun, hands it the plan's cases, and starts it again after a fault."""

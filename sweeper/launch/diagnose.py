@@ -1,13 +1,13 @@
-"""After a fault: which point pays for it, and which rank was at fault rather than waiting."""
+"""After a fault: which point it belongs to, and which rank caused it while the others waited."""
 
 import re
 import signal
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from sweeper.channel import Message
-from sweeper.results.schema import Row
+from sweeper.protocol import RankFailed, RankState
+from sweeper.results.point import Failure, PointResult
 from sweeper.worker.failure import RUNNER, name_ranks
 
 _FRAMES = 10
@@ -15,39 +15,24 @@ _WAITS = re.compile(r"/torch/distributed/(?!elastic|run)| in (synchronize|wait)$
 _LOST_PEER = re.compile(r"Connection (closed|reset) by peer|ncclRemoteError|Broken pipe")
 
 
-@dataclass(frozen=True)
-class RankState:
-    rank: int
-    point: str  # whose turn it was; empty between turns
-    phase: str
-    died: bool = False  # and not merely because another did
-    exit_code: int | None = None  # negative for a signal; None where there is no telling
-    stack: str = ""  # as faulthandler writes it
-
-
 def diagnose(
-    states: Sequence[RankState], messages: Sequence[Message], timeout: float
-) -> tuple[str, Row]:
-    """The point at fault, if any had its turn, and its row.
-
-    `messages` are what the ranks announced of open points: a "verdict", or an error "raised".
-    """
+    states: Sequence[RankState], reported: Sequence[RankFailed], timeout: float
+) -> tuple[str, PointResult]:
+    """The point at fault, if any had its turn, and its result."""
     points = Counter(state.point for state in states if state.point)
-    usual = points.most_common(1)[0][0] if points else ""
-    dead = [state for state in states if state.died]
-    raised = [message for message in messages if message["type"] == "raised"]
-    if dead:
-        point, row = dead[0].point or usual, _crash(dead, len(states))
-    elif raised:
-        point, row = _error(raised, len(states))
+    point = points.most_common(1)[0][0] if points else ""
+    if dead := [state for state in states if state.died]:
+        point, result = dead[0].point or point, PointResult(_crash(dead, len(states)))
+    elif halted := [one for one in reported if one.halted]:
+        point, result = _error(halted, len(states))
     else:
-        point, row = usual, _hang(states, timeout)
-    # One rank declined or was wrong, and what the others then ran into is only the consequence.
-    verdicts = [m["row"] for m in messages if m["type"] == "verdict" and m["point"] == point]
-    return point, verdicts[-1] if verdicts else row
+        result = PointResult(_hang(states, timeout))
+    # If one rank declined or was wrong, what the others then ran into is only the consequence.
+    causes = [one.result for one in reported if not one.halted and one.point == point]
+    return point, causes[-1] if causes else result
 
 
-def _crash(dead: Sequence[RankState], world_size: int) -> Row:
+def _crash(dead: Sequence[RankState], world_size: int) -> Failure:
     first = dead[0]
     if first.exit_code is None:
         how = "vanished, as it does when torchrun is killed"
@@ -59,18 +44,20 @@ def _crash(dead: Sequence[RankState], world_size: int) -> Row:
         how = f"died of {name}" + (", perhaps for lack of memory" if name == "SIGKILL" else "")
     who = name_ranks([state.rank for state in dead], world_size) or "rank 0: "
     lines = [f"{who}{how} (while {first.phase or 'between points'})", *_frames(first.stack)]
-    return {"status": "crashed", "reason": "\n".join(lines)}
+    return Failure("crashed", "\n".join(lines))
 
 
-def _error(raised: Sequence[Message], world_size: int) -> tuple[str, Row]:
-    first = min(raised, key=lambda message: bool(_LOST_PEER.search(message["row"]["reason"])))
-    row: Row = first["row"]
-    kind = row["reason"].split(":")[0]
-    ranks = sorted(m["rank"] for m in raised if m["row"]["reason"].split(":")[0] == kind)
-    return first["point"], row | {"reason": name_ranks(ranks, world_size) + row["reason"]}
+def _error(halted: Sequence[RankFailed], world_size: int) -> tuple[str, PointResult]:
+    """The first error that is not merely the loss of a peer, and the ranks that had its like."""
+    raised = [(one, one.result.failure) for one in halted if one.result.failure]
+    first, failure = min(raised, key=lambda pair: bool(_LOST_PEER.search(pair[1].reason)))
+    kind = failure.reason.split(":")[0]
+    ranks = sorted(one.rank for one, other in raised if other.reason.split(":")[0] == kind)
+    failure = replace(failure, reason=name_ranks(ranks, world_size) + failure.reason)
+    return first.point, replace(first.result, failure=failure)
 
 
-def _hang(states: Sequence[RankState], timeout: float) -> Row:
+def _hang(states: Sequence[RankState], timeout: float) -> Failure:
     stacks = {state.rank: _all_frames(state.stack) for state in states}
     stuck = [s for s in states if not stacks[s.rank] or not _WAITS.search(stacks[s.rank][0])]
     if not stuck:  # all are waiting: the fault is with the fewest that wait in one place
@@ -79,11 +66,9 @@ def _hang(states: Sequence[RankState], timeout: float) -> Row:
         stuck.sort(key=lambda state: RUNNER in "".join(_frames(state.stack)))
     first = stuck[0]
     who = name_ranks(sorted(state.rank for state in stuck), len(states)) or "rank 0: "
-    lines = [
-        f"{who}no end within timeout={timeout:g} s (while {first.phase or 'between points'})",
-        *(_frames(first.stack) or ["  it gave no stack: stopped, or inside the driver"]),
-    ]
-    return {"status": "timeout", "reason": "\n".join(lines)}
+    what = f"no end within timeout={timeout:g} s (while {first.phase or 'between points'})"
+    frames = _frames(first.stack) or ["  it gave no stack: stopped, or inside the driver"]
+    return Failure("timeout", "\n".join([who + what, *frames]))
 
 
 def _all_frames(stack: str) -> list[str]:

@@ -1,8 +1,12 @@
-"""A run's folder: one sweep at a time works in it, and none overwrites another's."""
+"""A run's folder: its lock, and the files from which a run is resumed.
+
+plan.jsonl has a line for the run, one for each job, and one for each case.
+"""
 
 import errno
 import fcntl
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -12,23 +16,22 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter
 
+from sweeper.config.placement import Cluster
 from sweeper.errors import ConfigError
-from sweeper.plan.placement import Cluster
-from sweeper.plan.plan import PLAN, Plan
-from sweeper.results.store import holds_rows
+from sweeper.plan.plan import Case, Job, Plan
+from sweeper.results.store import PLAN, is_run
 
 _CLUSTER = "cluster.json"
 _JOBS_SHOWN = 200
+_VERSION = 2  # of the plan
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    with _writing(folder):
         lock = (folder / ".lock").open("w")
-    except OSError as error:
-        raise _unwritable(folder, error) from error
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -39,35 +42,70 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def check_unused(folder: Path) -> None:
-    if holds_rows(folder) or (folder / PLAN).exists():
-        raise ConfigError(
-            f"out: {folder} already holds results: name another folder, or finish that run "
-            f"with: {resume_command(folder)}"
-        )
+    if is_run(folder):
+        advice = f"name another folder, or finish that run with: {resume_command(folder)}"
+        raise ConfigError(f"out: {folder} already holds results: {advice}")
 
 
-def store_plan(plan: Plan, folder: Path) -> None:
-    try:
-        (folder / "resolved.yaml").write_text(describe(plan), "utf-8")
-        plan.save(folder)
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-
-
-def describe(plan: Plan) -> str:
+def _describe(plan: Plan) -> str:
     """The resolved config, for people to read. Only plan.jsonl is ever read back."""
-    shown: dict[int, dict[str, Any]] = {
-        index: job.to_json() | {"shapes": []} for index, job in enumerate(plan.jobs[:_JOBS_SHOWN])
-    }
+    jobs: list[dict[str, Any]] = [vars(job) | {"shapes": []} for job in plan.jobs[:_JOBS_SHOWN]]
     for case in plan.cases:
-        if case.job in shown and len(shown[case.job]["shapes"]) < _JOBS_SHOWN:
-            settings = {"dtype": case.dtype, "mode": case.mode, "l2": case.l2, "label": case.label}
-            shown[case.job]["shapes"].append(case.given | settings)
-    head = {key: value for key, value in vars(plan).items() if key not in ("jobs", "cases")}
-    plain = json.loads(json.dumps(head | {"jobs": list(shown.values())}))  # so no YAML aliases
+        if case.job < len(jobs) and len(shapes := jobs[case.job]["shapes"]) < _JOBS_SHOWN:
+            shapes.append(case.given | {k: vars(case)[k] for k in ("dtype", "mode", "l2", "label")})
+    shown = {key: value for key, value in vars(plan).items() if key != "cases"} | {"jobs": jobs}
+    plain = json.loads(json.dumps(shown, default=vars))  # which leaves no YAML aliases
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text: str = yaml.dump(plain, Dumper=dumper, sort_keys=False, default_flow_style=None, width=100)
     return f"# At most {_JOBS_SHOWN} jobs, and shapes of each, are shown. {PLAN} has all.\n{text}"
+
+
+def save_plan(plan: Plan, folder: Path) -> None:
+    """The file appears whole or not at all."""
+    head = vars(plan) | {"version": _VERSION, "jobs": len(plan.jobs), "cases": len(plan.cases)}
+    with _writing(folder), (partial := folder / f".{PLAN}.partial").open("w") as file:
+        (folder / "resolved.yaml").write_text(_describe(plan), "utf-8")
+        file.writelines(f"{json.dumps(x, default=vars)}\n" for x in (head, *plan.jobs, *plan.cases))
+        file.flush()
+        os.fsync(file.fileno())
+        partial.replace(folder / PLAN)
+
+
+def load_plan(folder: Path) -> Plan:
+    path = folder / PLAN
+    try:
+        with path.open() as file:
+            lines = map(json.loads, file)
+            head = next(lines)
+            if (version := head.pop("version")) > _VERSION:
+                raise ConfigError(f"{path} was written by a newer sweeper: upgrade sweeper")
+            jobs = [next(lines) for _ in range(head.pop("jobs"))]
+            if version == 1:
+                _migrate_from_1(head, jobs)
+            read_case = TypeAdapter(Case).validate_python
+            cases = [read_case(next(lines)) for _ in range(head.pop("cases"))]
+            return Plan(**head, jobs=TypeAdapter(list[Job]).validate_python(jobs), cases=cases)
+    except OSError as error:
+        raise ConfigError(f"{folder} is not a run's folder: {path}: {error.strerror}") from error
+    except ConfigError:
+        raise
+    except (StopIteration, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ConfigError(f"{path} is cut short or damaged") from error
+
+
+def count_points(folder: Path) -> tuple[str, int] | None:
+    """The run's id and its number of points, if they can be told. A report needs no more."""
+    with suppress(OSError, ValueError, LookupError), (folder / PLAN).open() as file:
+        run_id = json.loads(file.readline())["run_id"]
+        return run_id, sum(len(json.loads(line).get("points", ())) for line in file)
+    return None
+
+
+def _migrate_from_1(head: dict[str, Any], jobs: list[dict[str, Any]]) -> None:
+    head["cases"] = head.pop("races")
+    if config_dir := head.pop("config_dir"):
+        for job in jobs:
+            job["rerun"][:0] = ["--config-dir", config_dir]
 
 
 def resume_command(folder: Path) -> str:
@@ -78,11 +116,8 @@ def resume_command(folder: Path) -> str:
 
 def store_cluster(cluster: Cluster, folder: Path) -> None:
     """On every node, so that `resume` needs no more words on one that has no plan."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
+    with _writing(folder):
         (folder / _CLUSTER).write_text(json.dumps(vars(cluster)))
-    except OSError as error:
-        raise _unwritable(folder, error) from error
 
 
 def stored_cluster(folder: Path) -> Cluster | None:
@@ -91,5 +126,10 @@ def stored_cluster(folder: Path) -> Cluster | None:
     return None
 
 
-def _unwritable(folder: Path, error: OSError) -> ConfigError:
-    return ConfigError(f"out: cannot write in {folder}: {error.strerror}")
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ConfigError(f"out: cannot write in {folder}: {error.strerror}") from error

@@ -4,25 +4,26 @@ The same command runs on each. The one that can listen on the endpoint leads: it
 and writes the results. The others start and stop their torchrun when it says so.
 """
 
+import os
 import queue
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import psutil
 
 import sweeper
-from sweeper.channel import Channel, Message
+from sweeper import protocol
+from sweeper.config.placement import Cluster
 from sweeper.errors import ConfigError, RunError
-from sweeper.launch.diagnose import RankState
-from sweeper.launch.group import GroupSpec, NodeSetup
+from sweeper.launch.group import NodeSetup
 from sweeper.launch.torchrun import Torchrun
-from sweeper.plan.placement import Cluster
+from sweeper.protocol import Channel, Emit, Message, Order, RankState, RankStates, StartGroup
 
 _BEAT = 0.5  # seconds between signs of life
+_MEETING = 30  # seconds at the least: nodes start at different speeds, however short the timeout
 
 
 class Link:
@@ -31,7 +32,7 @@ class Link:
     def __init__(self, channel: Channel, name: str, patience: float) -> None:
         self.name = name
         self.inbox: queue.Queue[Message] = queue.Queue()
-        self.deliver: Callable[[Message], None] = self.inbox.put
+        self.deliver: Emit = self.inbox.put
         self.lost = threading.Event()
         self.address: str = channel.socket.getsockname()[0]  # this node's, as the other sees it
         self.send = channel.send
@@ -57,34 +58,32 @@ class Link:
 
     def _listen(self) -> None:
         for message in self._channel:
-            if message["type"] == "states":
+            if isinstance(message, RankStates):
                 self.inbox.put(message)
-            elif message["type"] != "beat":
+            elif message != Order("keep alive"):
                 self.deliver(message)
         self.lost.set()
 
     def _beat(self) -> None:
         while not self.lost.wait(_BEAT):
-            self.send({"type": "beat"})
+            self.send(Order("keep alive"))
 
 
 class RemoteTorchrun:
     """A follower's Torchrun, as the leader sees it."""
 
-    def __init__(self, link: Link, spec: GroupSpec, emit: Callable[[Message], None]) -> None:
-        self._link = link
-        link.deliver = emit
-        link.send({"type": "start", "spec": asdict(spec)})
-
-    def send(self, message: Message) -> None:
-        self._link.send({"type": "task", "task": message})
+    def __init__(self, link: Link, group: StartGroup, emit: Emit) -> None:
+        self._link, self.send, link.deliver = link, link.send, emit
+        link.send(group)
 
     def examine(self) -> list[RankState]:
-        self._link.send({"type": "examine"})
-        return [RankState(**state) for state in self._link.receive()["states"]]
+        self.send(Order("examine the ranks"))
+        answer = self._link.receive()
+        assert isinstance(answer, RankStates)
+        return answer.states
 
     def stop(self) -> None:
-        self._link.send({"type": "stop"})
+        self.send(Order("stop the group"))
         with suppress(RunError):
             self._link.receive()  # nothing of this group's comes after the answer
 
@@ -115,72 +114,63 @@ def welcome(
 ) -> list[Link]:
     """Wait for the other nodes. `fingerprint` stands for the points that this node has planned."""
     links: list[Link] = []
-    deadline = time.monotonic() + _wait_to_meet(timeout)
+    deadline = time.monotonic() + max(timeout, _MEETING)
     while len(links) < cluster.nnodes - 1:
         listener.settimeout(max(deadline - time.monotonic(), 0.01))
         try:
             connection, (address, *_) = listener.accept()
         except TimeoutError:
-            raise RunError(
-                f"only {len(links) + 1} of {cluster.nnodes} nodes came to {cluster.endpoint}: "
-                "start the same command on each"
-            ) from None
+            came = f"only {len(links) + 1} of {cluster.nnodes} nodes came to {cluster.endpoint}"
+            raise RunError(f"{came}: start the same command on each") from None
         connection.settimeout(5)
         channel = Channel(connection)
         hello = next(iter(channel), None)
-        if not isinstance(hello, dict) or hello.get("type") != "join":
+        if not isinstance(hello, protocol.Join):
             channel.close()
-        elif hello["version"] != sweeper.__version__ or hello["points"] not in ("", fingerprint):
-            problem = (
-                f"{hello['host']} has another command, config or sweeper than the leading node"
-            )
-            channel.send({"type": "refused", "reason": problem})
+        elif hello.version != sweeper.__version__ or hello.points not in ("", fingerprint):
+            problem = f"{hello.host} has another command, config or sweeper than the leading node"
+            channel.send(protocol.Refused(problem))
             raise ConfigError(problem)
         else:
             rank, patience = len(links) + 1, min(max(timeout / 2, 2), 30)
-            channel.send({"type": "seat", "rank": rank, "patience": patience, "out": out})
-            links.append(Link(channel, f"node {rank} ({hello['host']}, {address})", patience))
+            channel.send(protocol.Accepted(rank, patience, out))
+            links.append(Link(channel, f"node {rank} ({hello.host}, {address})", patience))
     return links
 
 
-def join(cluster: Cluster, fingerprint: str, timeout: float) -> tuple[Link, Message]:
-    """Reach the leader. Returns the link, and the seat that it gives this node."""
-    deadline = time.monotonic() + _wait_to_meet(timeout)
-    hello = {"version": sweeper.__version__, "points": fingerprint, "host": socket.gethostname()}
+def join(cluster: Cluster, fingerprint: str, timeout: float) -> tuple[Link, protocol.Accepted]:
+    deadline = time.monotonic() + max(timeout, _MEETING)
     while time.monotonic() < deadline:
         with suppress(OSError):
             channel = Channel(socket.create_connection((cluster.host, cluster.port), timeout=5))
             channel.socket.settimeout(max(deadline - time.monotonic(), 1))
-            channel.send({"type": "join", **hello})
+            channel.send(protocol.Join(sweeper.__version__, fingerprint, socket.gethostname()))
             answer = next(iter(channel), None)
-            if isinstance(answer, dict) and answer.get("type") == "refused":
-                raise ConfigError(answer["reason"])
-            if isinstance(answer, dict) and answer.get("type") == "seat":
+            if isinstance(answer, protocol.Refused):
+                raise ConfigError(answer.reason)
+            if isinstance(answer, protocol.Accepted):
                 name = f"the leading node ({cluster.endpoint})"
-                return Link(channel, name, answer["patience"]), answer
+                return Link(channel, name, answer.patience), answer
             channel.close()
         time.sleep(0.2)
     raise RunError(f"no sweeper answers at {cluster.endpoint}: start the same command on that node")
 
 
-def follow(link: Link, node: NodeSetup, cluster: Cluster) -> Message:
-    """Do as the leader says until it finishes, and return its last message."""
+def follow(link: Link, node: NodeSetup, cluster: Cluster) -> protocol.Finish:
+    """Relay between the leader and this node's torchrun, until the leader finishes."""
     torchrun: Torchrun | None = None
     try:
-        while (order := link.receive())["type"] != "finish":
-            if order["type"] == "start":
-                spec = replace(GroupSpec(**order["spec"]), master_addr=cluster.host)
-                torchrun = Torchrun(spec, node, link.send)
-                continue
-            assert torchrun
-            if order["type"] == "task":
-                torchrun.send(order["task"])
-            elif order["type"] == "examine":
-                link.send({"type": "states", "states": list(map(asdict, torchrun.examine()))})
-            else:
+        while not isinstance(order := link.receive(), protocol.Finish):
+            if isinstance(order, StartGroup):
+                torchrun = Torchrun(replace(order, master_addr=cluster.host), node, link.send)
+            elif torchrun and order == Order("examine the ranks"):
+                link.send(RankStates(torchrun.examine()))
+            elif torchrun and order == Order("stop the group"):
                 torchrun.stop()
                 torchrun = None
-                link.send({"type": "states", "states": []})
+                link.send(RankStates([]))
+            elif torchrun:
+                torchrun.send(order)
         return order
     finally:
         if torchrun:
@@ -188,13 +178,9 @@ def follow(link: Link, node: NodeSetup, cluster: Cluster) -> Message:
         link.close()
 
 
-def interface_env(link: Link, environ: dict[str, str]) -> dict[str, str]:
+def interface_env(link: Link) -> dict[str, str]:
     """Points gloo at the interface that reaches the other nodes, unless the user has chosen one."""
     for name, addresses in psutil.net_if_addrs().items():
         if any(one.address == link.address for one in addresses):
-            return {"GLOO_SOCKET_IFNAME": environ.get("GLOO_SOCKET_IFNAME", name)}
+            return {"GLOO_SOCKET_IFNAME": os.environ.get("GLOO_SOCKET_IFNAME", name)}
     return {}
-
-
-def _wait_to_meet(timeout: float) -> float:
-    return max(timeout, 30)  # nodes start at different speeds, however short the timeout

@@ -1,62 +1,48 @@
-"""Keeps a run's books: which points have a row, and which backends are given up on."""
+"""Writes a run's rows, and knows which points have one and which backends are given up on."""
 
+import logging
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from sweeper.environment import without_secrets
 from sweeper.errors import ConfigError
-from sweeper.launch.rows import make_row
-from sweeper.plan.plan import Case, Plan
-from sweeper.results.schema import FAILED, Row
+from sweeper.launch.execute import Execution
+from sweeper.launch.rows import Device, make_row
+from sweeper.plan.plan import Case
+from sweeper.results.point import Failure, PointResult, Provenance
+from sweeper.results.schema import FAILED
 from sweeper.results.store import Journal
 
+_LOG = logging.getLogger(__name__)
 _MOST_CRASHES = 3
-_VERSIONS = ("sweeper", "torch", "cuda", "rocm", "cudnn", "nccl", "driver")
 
 
 class ResultRecorder:
-    """`earlier` are the rows that stand from before: their points are not run again."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        folder: Path,
-        earlier: Sequence[Row],
-        secrets: dict[str, str],
-        warn: Callable[[str], None],
-    ) -> None:
-        self.plan = plan
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.plan, earlier = execution, execution.plan, execution.earlier_rows
         self.done = {row["point_id"] for row in earlier}
         self.failures = sum(row["status"] in FAILED for row in earlier)
-        self._environ = os.environ | secrets
-        self._warn = warn
+        self._environ = os.environ | execution.secrets
         self._warned: set[str] = set()
         self._first = next((row for row in earlier if row["device_name"]), None)
-        self._libraries = {
-            (row["scenario"], row["backend"]): row["backend_version"]
-            for row in earlier
-            if row["status"] == "ok"
-        }
+        ok = (row for row in earlier if row["status"] == "ok")
+        self._libraries = {(row["scenario"], row["backend"]): row["backend_version"] for row in ok}
         self._crashes: Counter[tuple[str, str | None]] = Counter()
         self._lock = threading.Lock()
-        self._journal = Journal(folder)
+        self._journal = Journal(execution.folder)
 
     def pending(self, case: Case) -> Case:
-        """`race`, less its points that have a row. Those given up on get theirs now."""
+        """`case`, less its points that have a row. Those given up on get theirs now."""
         for point in case.without(self.done).points:
             if self._crashes[self._backend_key(case, point)] >= _MOST_CRASHES:
                 reason = f"not tried: it crashed or hung {_MOST_CRASHES} times running"
-                self.record(case, point, {"status": "skipped", "reason": reason}, {})
+                self.record(case, point, PointResult(Failure("skipped", reason)), Device())
         return case.without(self.done)
 
-    def record(
-        self, case: Case, point: str, found: Row, ceilings: Mapping[str, float | None]
-    ) -> None:
-        row = make_row(self.plan, case, point, found, ceilings)
-        if row.get("reason"):
+    def record(self, case: Case, point: str, result: PointResult, device: Device) -> None:
+        row = make_row(self.plan, case, point, result, device)
+        if row["reason"]:
             row["reason"] = without_secrets(row["reason"], self._environ)
         if row["status"] in FAILED:  # a worker that could not write its log is not at fault
             self._journal.check_room()
@@ -73,17 +59,16 @@ class ResultRecorder:
         if row["status"] == "ok" and (key := (row["scenario"], row["backend"])) in self._libraries:
             self._compare(row["backend"], self._libraries[key], row.get("backend_version"))
 
-    def check_provenance(self, provenance: Row) -> None:
+    def check_provenance(self, provenance: Provenance) -> None:
         """New rows must be comparable with the earlier ones."""
         if self._first is None:
             return
-        if provenance["device_name"] != self._first["device_name"]:
-            raise ConfigError(
-                f"the run's rows are from {self._first['device_name']}, and this is "
-                f"{provenance['device_name']}: resume it on that kind of device"
-            )
-        for name in _VERSIONS:
-            self._compare(name, self._first[f"{name}_version"], provenance.get(f"{name}_version"))
+        if (before := self._first["device_name"]) != provenance.device_name:
+            devices = f"the run's rows are from {before}, and this is {provenance.device_name}"
+            raise ConfigError(f"{devices}: resume it on that kind of device")
+        for name, version in vars(provenance).items():
+            if name.endswith("_version"):
+                self._compare(name.removesuffix("_version"), self._first[name], version)
 
     def close(self) -> None:
         self._journal.close()
@@ -95,4 +80,4 @@ class ResultRecorder:
     def _compare(self, what: str, before: str | None, now: str | None) -> None:
         if before != now and what not in self._warned:
             self._warned.add(what)
-            self._warn(f"Warning: the version of {what} has changed, from {before} to {now}.")
+            _LOG.warning(f"Warning: the version of {what} has changed, from {before} to {now}.")

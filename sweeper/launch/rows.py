@@ -1,66 +1,69 @@
-"""A whole row: what the plan asked, what the workers found, and the rates that follow."""
+"""The one place where a row is made: what the plan asked, what was found, and what follows."""
 
 import json
 import shlex
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from statistics import median
 
-from sweeper.plan.overrides import literal
+from sweeper.config.overrides import literal
 from sweeper.plan.plan import Case, Job, Plan
-from sweeper.results.rates import rates
-from sweeper.results.schema import SCHEMA_VERSION, Row
+from sweeper.results.point import PointResult, Provenance
+from sweeper.results.schema import COLUMNS, SCHEMA_VERSION, Row
+from sweeper.results.stats import rates, summarise
 
-_SHARED = "the ranks shared a GPU: the result is checked, but its time means nothing"
+
+@dataclass
+class Device:
+    """What the rows of one worker group share."""
+
+    provenance: Provenance | None = None
+    ceilings: dict[str, float | None] = field(default_factory=dict)
 
 
-def make_row(
-    plan: Plan, case: Case, point: str, found: Row, ceilings: Mapping[str, float | None]
-) -> Row:
+def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: Device) -> Row:
     job = plan.jobs[case.job]
-    backend, work = job.backends[case.points[point]], case.work
-    now = time.time_ns() // 1000
-    row: Row = {
+    backend, work, failure = job.backends[case.points[point]], case.work, result.failure
+    errors, now = failure.errors if failure else result.errors, time.time_ns() // 1000
+    row: Row = {"shared_gpu": False}
+    # A field of these that is named like a column is that column.
+    for part in filter(None, (job, case, result, errors, device.provenance)):
+        row |= {name: value for name, value in vars(part).items() if name in COLUMNS}
+    row |= {
         "schema_version": SCHEMA_VERSION,
         "run_id": plan.run_id,
         "point_id": point,
-        "shape_id": case.shape_id,
-        "scenario": job.scenario,
         "backend": backend.name,
         "backend_options": json.dumps(backend.options, sort_keys=True),
         "kind": backend.kind,
-        "label": case.label,
-        "model": job.model,
         **job.geometry,
-        "tp": job.tp,
-        "dtype": case.dtype,
         "world_size": job.world_size,
-        "nnodes": job.nnodes,
         "env": json.dumps(job.env),
-        "mode": case.mode,
-        "l2": case.l2,
         "parameters": list(job.columns.values()),
         **{job.columns[name]: value for name, value in case.params.items()},
         **work.columns,
+        "status": failure.status if failure else "ok",
+        "reason": failure and failure.reason,
         "flops": work.flops,
         "bytes": work.bytes,
-        "baseline": job.baseline,
         "device": plan.device,
-        "shared_gpu": False,
-        "started_at": now,
+        "started_at": result.started_at or now,
         "ended_at": now,
-        "seed": job.seed,
-        "rerun": _rerun(plan, job, case, backend.spelling),
-    } | found
-    row["warnings"] = warnings = list(row.get("warnings", []))
-    if row["status"] != "ok":
+        "rerun": _rerun(job, case, backend.spelling),
+    }
+    if failure or not (times := result.times):
         return row
 
+    row |= summarise(times.samples_us) | vars(times) | {"stages": list(times.stages) or None}
+    for stage, samples in times.stages.items():
+        figures = {"us": median(samples), "min_us": min(samples), "max_us": max(samples)}
+        row |= {f"{stage}_{name}": figure for name, figure in figures.items()}
     if backend.exact_options is not None:  # a sparse backend skips part of the work
         work = replace(work, flops=None, bytes=None)
-    row |= rates(work, row["median_us"], ceilings.get("copy"), ceilings.get(case.dtype))
+    row |= rates(work, row["median_us"], *map(device.ceilings.get, ("copy", case.dtype)))
+    row["warnings"] = warnings = list(result.warnings)
     if row["shared_gpu"]:
-        warnings.append(_SHARED)
+        warnings.append("the ranks shared a GPU: the result is checked, but its time means nothing")
     if work.bus_factor == 0:
         warnings.append("busbw is 0: with one rank, nothing crosses a link")
     if case.l2 == "cold" and (row["roofline_pct"] or 0) > 115:
@@ -68,15 +71,8 @@ def make_row(
     return row
 
 
-def _rerun(plan: Plan, job: Job, case: Case, backend: str) -> str:
+def _rerun(job: Job, case: Case, backend: str) -> str:
     shape = case.given | ({"label": case.label} if case.label else {})
-    words = [
-        *(["--config-dir", plan.config_dir] if plan.config_dir else []),
-        *job.rerun,
-        f"shapes=[{literal(shape)}]",
-        f"backends=[{backend}]",
-        f"dtype={case.dtype}",
-        f"mode={case.mode}",
-        f"l2={case.l2}",
-    ]
-    return shlex.join(["python", "-m", "sweeper", *words])
+    words = [f"shapes=[{literal(shape)}]", f"backends=[{backend}]", f"dtype={case.dtype}"]
+    words += [f"mode={case.mode}", f"l2={case.l2}"]
+    return shlex.join(["python", "-m", "sweeper", *job.rerun, *words])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-_TO_UNWIND = 5  # seconds for an interrupt to reach a shield; if it has not, something swallowed it
+_TO_UNWIND = 5  # seconds in which further signals are ignored; after that, the first was swallowed
 
 
 def exit_on_interrupt() -> None:
@@ -20,22 +20,22 @@ def exit_on_interrupt() -> None:
 
 @contextmanager
 def interruptible() -> Iterator[Callable[[], None]]:
-    """SIGTERM and SIGHUP act as Ctrl-C. None does after a call of the function given."""
-    deaf_until = 0.0
+    """SIGTERM and SIGHUP act as Ctrl-C. Once the yielded function is called, all are ignored."""
+    ignored_until = 0.0
 
-    def shield(seconds: float = math.inf) -> None:
-        nonlocal deaf_until
-        deaf_until = time.monotonic() + seconds
+    def ignore(seconds: float = math.inf) -> None:
+        nonlocal ignored_until
+        ignored_until = time.monotonic() + seconds
 
     def interrupt(_number: int, _frame: FrameType | None) -> None:
-        if time.monotonic() > deaf_until:
-            shield(_TO_UNWIND)
+        if time.monotonic() > ignored_until:
+            ignore(_TO_UNWIND)
             raise KeyboardInterrupt
 
     on_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, interrupt) for number in _numbers() if on_main}
     try:
-        yield shield
+        yield ignore
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

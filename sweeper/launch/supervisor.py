@@ -1,128 +1,109 @@
-"""One worker group at a time, on devices of its own: runs races on it, and replaces it."""
+"""One worker group at a time, on devices of its own: runs cases on it, and replaces it."""
 
+import math
 import queue
 import socket
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from threading import Event
 
-from sweeper.channel import Message
-from sweeper.launch import multinode
+from sweeper import protocol
 from sweeper.launch.diagnose import diagnose
-from sweeper.launch.group import GroupSpec, NodeSetup
+from sweeper.launch.multinode import RemoteTorchrun, listen
 from sweeper.launch.recorder import ResultRecorder
+from sweeper.launch.rows import Device
 from sweeper.launch.torchrun import Torchrun
 from sweeper.plan.plan import Case, Job
-from sweeper.results.schema import Row
+from sweeper.protocol import Message, RankFailed
+from sweeper.results.point import Failure, PointResult
 
 _START_UP = 300  # seconds for workers to report, on the slowest shared file system
-_SETTLE = 0.3  # seconds for the cause of a fault to arrive, if its echo came first
-_ATTEMPTS = 3  # at what keeps failing through no point's fault
+_SETTLE = 0.3  # seconds to wait after a fault: a rank that only lost its peer may report first
+_ATTEMPTS = 3  # at a group that fails while no point has its turn
 
 
 class Stopped(Exception):
-    """The run is ending, and this lane with it."""
-
-
-def group_key(job: Job) -> str:
-    """Equal for the jobs that one worker group can serve."""
-    return repr((job.nproc, job.env, job.share_gpu))
+    """The run is ending, and this supervisor with it."""
 
 
 class GroupSupervisor:
-    def __init__(
-        self,
-        recorder: ResultRecorder,
-        node: NodeSetup,
-        stopping: threading.Event,
-        meanwhile: Callable[[], object],
-        links: Sequence[multinode.Link] = (),
-        host: str = "127.0.0.1",
-    ) -> None:
-        self._recorder, self._node, self._stopping = recorder, node, stopping
-        self._meanwhile, self._links, self._host = meanwhile, links, host
-        self._nodes: list[Torchrun | multinode.RemoteTorchrun] = []
-        self._key: str | None = None
-        self._events: queue.Queue[Message] = queue.Queue()
-        self._announced: list[Message] = []
-        self._provenance: Row = {}
-        self._ceilings: dict[str, float | None] = {}
-        self._misses: Counter[str] = Counter()  # faults in a row that no point was charged with
-        self._last_miss: Row = {}
+    def __init__(self, recorder: ResultRecorder, index: int, stopping: Event) -> None:
+        self._recorder, self._stopping = recorder, stopping
+        self._node, self._links = recorder.execution.node_setup(index), recorder.execution.links
+        self._torchruns: list[Torchrun | RemoteTorchrun] = []
+        self._key: str | None = None  # of the group that is running
+        self._inbox: queue.Queue[Message] = queue.Queue()
+        self._rank_failures: list[RankFailed] = []
+        self._device = Device()
+        self._attempts: Counter[str] = Counter()  # failed ones running, for each group key
+        self._last_failure: dict[str, PointResult] = {}
 
-    def run(self, case: Case) -> None:
-        """Returns when each of the race's points has a row."""
+    def run(self, waiting: Iterator[Case]) -> None:
+        with closing(self), suppress(Stopped):
+            for case in waiting:
+                self._check_going()
+                self._run_until_recorded(case)
+
+    def _run_until_recorded(self, case: Case) -> None:
         job = self._recorder.plan.jobs[case.job]
-        key = group_key(job)
+        key = job.group_key
         while (case := self._recorder.pending(case)).points:
-            if self._misses[key] >= _ATTEMPTS:
+            if self._attempts[key] >= _ATTEMPTS:
                 for point in case.points:
-                    self._recorder.record(case, point, self._last_miss, {})
+                    self._recorder.record(case, point, self._last_failure[key], Device())
             elif (self._key == key or self._start(job, case)) and self._run_case(job, case):
-                self._misses[key] = 0
+                self._attempts[key] = 0
             else:
                 self._recover(job, case)
 
-    def stop(self) -> None:
-        while self._nodes:
-            self._nodes.pop(0).stop()
+    def close(self) -> None:
+        while self._torchruns:
+            self._torchruns.pop(0).stop()
         self._key = None
 
     def _start(self, job: Job, case: Case) -> bool:
-        self.stop()
-        self._events = queue.Queue()  # what the last group still says is of no use
-        emit = self._events.put
-        family = socket.getaddrinfo(self._host, 0, type=socket.SOCK_STREAM)[0][0]
-        with multinode.listen(self._host, 0, family) as store:
-            spec = GroupSpec(
-                device=self._recorder.plan.device,
-                nproc=job.nproc,
-                nnodes=job.nnodes,
-                env=job.env,
-                share_gpu=job.share_gpu,
-                master_addr=self._host,
-                master_port=store.getsockname()[1],
-            )
-            self._nodes.append(Torchrun(spec, self._node, emit, store))
-        self._nodes += [multinode.RemoteTorchrun(link, spec, emit) for link in self._links]
-        self._meanwhile()
+        self.close()
+        self._inbox = queue.Queue()  # what the last group still says is of no use
+        device, host, emit = self._recorder.plan.device, self._node.host, self._inbox.put
+        family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
+        with listen(host, 0, family) as store:
+            group = protocol.StartGroup(device, job, host, store.getsockname()[1])
+            self._local = Torchrun(group, self._node, emit, store.fileno())
+        remote = [RemoteTorchrun(link, group, emit) for link in self._links]
+        self._torchruns = [self._local, *remote]
 
         deadline = time.monotonic() + _START_UP
         for _ in range(job.world_size):
-            if (message := self._next(case, deadline)) is None or message["type"] != "ready":
+            if not isinstance(message := self._next(case, deadline), protocol.Ready):
                 return False
-            if message["rank"] == 0:
-                self._provenance = message["origin"]
-        self._recorder.check_provenance(self._provenance)
-        self._key = group_key(job)
+            if message.rank == 0:
+                self._device.provenance = message.provenance
+                self._recorder.check_provenance(message.provenance)
+        self._key = job.group_key
         return True
 
     def _run_case(self, job: Job, case: Case) -> bool:
-        task = {"job": job.to_json(), "race": case.to_json(), "ceilings": self._ceilings}
-        for node in self._nodes:
-            node.send(task)
-        message = self._next(case)
-        return message is not None and message["type"] == "done"
+        for torchrun in self._torchruns:
+            torchrun.send(protocol.RunCase(job, case, list(self._device.ceilings)))
+        return isinstance(self._next(case), protocol.CaseDone)
 
-    def _next(self, case: Case, deadline: float = float("inf")) -> Message | None:
-        """Book rows and notices until a message comes that the caller must act on."""
+    def _next(self, case: Case, deadline: float = math.inf) -> Message | None:
+        """Record results until a message comes that the caller must act on."""
         while time.monotonic() < deadline:
-            message: Message | None = None
+            message = None
             with suppress(queue.Empty):
-                message = self._events.get(timeout=0.1)
-            if message is None or message["type"] != "row":  # a finished row is never dropped
-                self._check_going()
-            if message is None:
+                message = self._inbox.get(timeout=0.1)
+            if isinstance(message, protocol.PointDone):  # it is recorded even if the run is ending
+                self._record(case, message.point, message.result)
                 continue
-            if message["type"] in ("verdict", "raised"):
-                self._announced.append(message)
-            if message["type"] == "row":
-                self._record(case, message["point"], message["row"])
-            elif message["type"] == "ceiling":
-                self._ceilings[message["name"]] = message["value"]
-            elif message["type"] != "verdict":
+            self._check_going()
+            if isinstance(message, RankFailed):
+                self._rank_failures.append(message)
+            if isinstance(message, protocol.Ceiling):
+                self._device.ceilings[message.name] = message.value
+            elif message and (not isinstance(message, RankFailed) or message.halted):
                 return message
         return None
 
@@ -133,29 +114,30 @@ class GroupSupervisor:
             link.check()
 
     def _recover(self, job: Job, case: Case) -> None:
-        """Give the fault's point its row, and end the group. The race's other points are left."""
+        """Give the point at fault its row, and end the group. The case's other points are left."""
         settled = time.monotonic() + _SETTLE
         while self._next(case, settled):
             pass
-        states = [state for node in self._nodes for state in node.examine()]
+        states = [state for torchrun in self._torchruns for state in torchrun.examine()]
         self._check_going()
-        started, local = self._key is not None, self._nodes[0]
-        self.stop()
+        started, key = self._key is not None, job.group_key
+        self.close()
 
-        announced = [m for m in self._announced if m["point"] not in self._recorder.done]
-        self._announced = []
-        point, row = diagnose(states, announced, job.timeout)
+        failures, self._rank_failures = self._rank_failures, []
+        failures = [one for one in failures if one.point not in self._recorder.done]
+        point, result = diagnose(states, failures, job.timeout)
         if point in case.without(self._recorder.done).points:
-            self._record(case, point, row)
-            self._misses[group_key(job)] = 0
+            self._record(case, point, result)
+            self._attempts[key] = 0
             return
-        self._misses[group_key(job)] += 1
-        assert isinstance(local, Torchrun)
+        assert result.failure
         problem = "keep failing between points" if started else "do not start"
-        detail = row["reason"] if started or announced else local.log_tail()
+        detail = result.failure.reason if started or failures else self._local.log_tail()
+        self._attempts[key] += 1
         reason = f"the workers {problem}: see {self._node.folder / 'logs'}\n{detail}"
-        self._last_miss = {"status": "error", "reason": reason}
+        self._last_failure[key] = PointResult(Failure("error", reason))
 
-    def _record(self, case: Case, point: str, found: Row) -> None:
-        self._recorder.record(case, point, self._provenance | found, self._ceilings)
-        self._announced = [m for m in self._announced if m["point"] not in self._recorder.done]
+    def _record(self, case: Case, point: str, result: PointResult) -> None:
+        self._recorder.record(case, point, result, self._device)
+        done = self._recorder.done
+        self._rank_failures = [one for one in self._rank_failures if one.point not in done]

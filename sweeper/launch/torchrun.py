@@ -8,63 +8,54 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from sweeper.channel import Channel, Message
-from sweeper.launch.agent import exit_codes
-from sweeper.launch.diagnose import RankState
-from sweeper.launch.group import GroupSpec, NodeSetup, command, environment
-from sweeper.results.store import cannot_write
-from sweeper.worker.heartbeat import Heartbeat, HeartbeatFile
+from sweeper import protocol
+from sweeper.launch.group import NodeSetup, command, environment
+from sweeper.launch.torchrun_patches import exit_codes
+from sweeper.protocol import Channel, Emit, Heartbeat, HeartbeatFile, Message, RankState, StartGroup
+from sweeper.results.store import writing
 
 
 class Torchrun:
-    """`emit` gets the ranks' messages, and {"type": "trouble"} when one is dead or late."""
+    """`emit` gets the ranks' messages, and RankLost when one is dead or late.
 
-    def __init__(
-        self,
-        spec: GroupSpec,
-        node: NodeSetup,
-        emit: Callable[[Message], None],
-        store: socket.socket | None = None,
-    ) -> None:
-        self._spec, self._node, self._emit = spec, node, emit
-        self._first_rank = node.node_rank * spec.nproc
+    `store` is the descriptor of the socket for the rendezvous, on the node that leads.
+    """
+
+    def __init__(self, group: StartGroup, node: NodeSetup, emit: Emit, store: int = -1) -> None:
+        self._nproc, self._emit = group.job.nproc, emit
+        self._first = node.node_rank * self._nproc  # of this node's ranks
         self._channels: dict[int, Channel] = {}
         self._pids: dict[int, int] = {}
         self._gone: list[int] = []  # local ranks, in the order that they hung up
-        self._when_late: list[Heartbeat] = []  # the ranks' notes as a deadline passed
+        self._when_late: list[Heartbeat] = []  # the ranks' heartbeats as a deadline passed
         self._stopped = threading.Event()
 
-        self._scratch = _make_scratch()
+        with writing("a temporary folder"):
+            short = len(os.fsencode(tempfile.gettempdir())) < 70  # a socket's path has 108 bytes
+            self._scratch = Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
         logs = node.folder.resolve() / "logs"
         self._log = logs / f"{node.log_prefix}torchrun{node.node_rank or ''}.log"
-        try:
-            self._heartbeats = [
-                HeartbeatFile(self._scratch / f"note{i}") for i in range(spec.nproc)
-            ]
-            self._listener = socket.create_server(
-                str(self._scratch / "socket"), family=socket.AF_UNIX
-            )
+        with writing(f"{logs} or {self._scratch}", on_failure=lambda: shutil.rmtree(self._scratch)):
+            files = (self._scratch / f"heartbeat{rank}" for rank in range(self._nproc))
+            self._heartbeats = list(map(HeartbeatFile, files))
+            self._listener = socket.create_server(f"{self._scratch}/socket", family=socket.AF_UNIX)
             logs.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as log:
-                self._agent = subprocess.Popen(
-                    command(spec, node, self._scratch, logs, store),
+                self._process = subprocess.Popen(
+                    command(group, node, self._scratch, logs, store),
                     cwd=node.cwd,
-                    env=environment(spec, node),
+                    env=environment(group.job, node),
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    pass_fds=[store.fileno()] if store else [],
+                    pass_fds=[store] if store >= 0 else [],
                     start_new_session=True,
                 )
-        except OSError as error:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-            raise cannot_write(Path(error.filename or self._scratch), error) from error
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
@@ -81,17 +72,11 @@ class Torchrun:
         while time.monotonic() < deadline and not all(map(self._stack, self._alive())):
             time.sleep(0.02)
         time.sleep(0.05)  # for the stacks' last lines
-        heartbeats = self._when_late if self._when_late and not deaths else self._read_heartbeats()
+        beats = self._when_late if self._when_late and not deaths else self._read_heartbeats()
+        stacks = map(self._stack, range(self._nproc))
         return [
-            RankState(
-                rank=self._first_rank + rank,
-                point=heartbeat.point,
-                phase=heartbeat.phase,
-                died=rank in deaths,
-                exit_code=deaths.get(rank),
-                stack=self._stack(rank),
-            )
-            for rank, heartbeat in enumerate(heartbeats)
+            RankState(self._first + i, beat.point, beat.phase, i in deaths, deaths.get(i), stack)
+            for i, (beat, stack) in enumerate(zip(beats, stacks, strict=True))
         ]
 
     def stop(self) -> None:
@@ -99,16 +84,16 @@ class Torchrun:
         self._stopped.set()
         family: list[psutil.Process] = []
         with suppress(psutil.Error):
-            family = psutil.Process(self._agent.pid).children(recursive=True)
+            family = psutil.Process(self._process.pid).children(recursive=True)
         with suppress(ProcessLookupError):
-            os.killpg(self._agent.pid, signal.SIGKILL)
+            os.killpg(self._process.pid, signal.SIGKILL)
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
         deadline = time.monotonic() + 3
         while time.monotonic() < deadline and any(map(_is_running, family)):
             time.sleep(0.01)
-        self._agent.communicate()
+        self._process.communicate()
         self._watcher.join()
         self._listener.close()
         for channel in self._channels.values():
@@ -117,42 +102,40 @@ class Torchrun:
 
     def log_tail(self) -> str:
         """The end of torchrun's own log."""
-        with self._log.open("rb") as log:
-            log.seek(max(self._log.stat().st_size - 1000, 0))
-            return log.read().decode(errors="replace").strip()
+        return self._log.read_bytes()[-1000:].decode(errors="replace").strip()
 
     def _watch(self) -> None:
         self._listener.settimeout(0.1)
-        while not self._stopped.wait(0 if len(self._channels) < self._spec.nproc else 0.1):
-            if len(self._channels) < self._spec.nproc:
+        while not self._stopped.wait(0 if len(self._channels) < self._nproc else 0.1):
+            if len(self._channels) < self._nproc:
                 self._accept()
             now, heartbeats = time.monotonic(), self._read_heartbeats()
             if any(heartbeat.deadline < now for heartbeat in heartbeats):
-                self._ask_for_stacks()  # at once: what is only slow soon gives another its turn
+                self._ask_for_stacks()  # at once: a call that is merely slow may be about to end
                 self._when_late = heartbeats
-            if self._when_late or self._agent.poll() is not None or exit_codes(self._scratch):
-                self._emit({"type": "trouble"})
+            if self._when_late or self._process.poll() is not None or exit_codes(self._scratch):
+                self._emit(protocol.RankLost())
                 return
 
     def _accept(self) -> None:
         with suppress(TimeoutError, StopIteration):
             channel = Channel(self._listener.accept()[0])
             hello = next(iter(channel))
-            self._pids[hello["local_rank"]] = hello["pid"]
-            self._channels[hello["local_rank"]] = channel
-            threading.Thread(target=self._relay, args=[hello["local_rank"]], daemon=True).start()
+            assert isinstance(hello, protocol.Hello)
+            self._pids[hello.local_rank], self._channels[hello.local_rank] = hello.pid, channel
+            threading.Thread(target=self._relay, args=[hello.local_rank], daemon=True).start()
 
     def _relay(self, local_rank: int) -> None:
         for message in self._channels[local_rank]:
-            self._emit(message | {"rank": self._first_rank + local_rank})
+            self._emit(message)
         self._gone.append(local_rank)
         if not self._stopped.is_set():
-            self._emit({"type": "trouble"})
+            self._emit(protocol.RankLost())
 
     def _deaths(self) -> dict[int, int | None]:
         """The exit status of the first rank to die, and of those that died the same way."""
         deadline = time.monotonic() + 5
-        while self._agent.poll() is None:
+        while self._process.poll() is None:
             by_pid = exit_codes(self._scratch)
             # A dead rank does not hang up while a child that it forked holds its socket.
             silent = [rank for rank, pid in self._alive().items() if pid in by_pid]
@@ -161,7 +144,7 @@ class Torchrun:
                 first = next(iter(codes.values()), None)
                 return {rank: code for rank, code in codes.items() if code == first}
             time.sleep(0.02)
-        return dict.fromkeys(range(self._spec.nproc))
+        return dict.fromkeys(range(self._nproc))
 
     def _alive(self) -> dict[int, int]:
         """The process id of each local rank that has not hung up."""
@@ -179,14 +162,6 @@ class Torchrun:
         with suppress(OSError):
             return (self._scratch / f"stack{local_rank}").read_text(errors="replace")
         return ""
-
-
-def _make_scratch() -> Path:
-    try:
-        short = len(os.fsencode(tempfile.gettempdir())) < 70  # a socket's path has 108 bytes
-        return Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
-    except OSError as error:
-        raise cannot_write(Path(error.filename or "a temporary folder"), error) from error
 
 
 def _is_running(process: psutil.Process) -> bool:

@@ -1,1 +1,1 @@
-"""From a command line and conf/ to a validated list of points."""
+"""Axes to cases to points, and their ids. Nothing here knows Hydra or reads a file."""

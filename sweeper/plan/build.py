@@ -1,173 +1,105 @@
-"""Turns a command line into a Plan, or refuses it."""
+"""Multiplies each job's axes out into cases and points."""
 
-import secrets
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
-from sweeper.contract import Shape
-from sweeper.environment import is_secret
-from sweeper.errors import ConfigError
-from sweeper.plan import identity, limits, placement, values
-from sweeper.plan.backends import claim_name, read_registry
-from sweeper.plan.conf import Conf
-from sweeper.plan.jobs import read_env, read_job
-from sweeper.plan.overrides import Overrides, literal
-from sweeper.plan.plan import Backend, Case, Job, Plan
-from sweeper.plan.setups import Setup, read_setups
-from sweeper.plan.shapes import Shapes
+from sweeper.contract import Scenario, Shape
+from sweeper.errors import ConfigError, brief
+from sweeper.plan import identity, limits
+from sweeper.plan.axes import Axes, expand, size
+from sweeper.plan.plan import Case, Job
 from sweeper.results.schema import COLUMNS
-from sweeper.targets import user_path
+
+Note = Callable[[str], None]  # is told how sweeper read something, where a user should see that
 
 
 @dataclass(frozen=True)
-class Request:
-    """A plan, and what the command line asks for besides."""
+class JobConfig:
+    """One combination of a sweep's settings, resolved and validated."""
 
-    plan: Plan
-    cluster: placement.Cluster
-    out: Path | None
-    dry_run: bool
-    notes: list[str]  # how sweeper read the command, where that is not plain
-    secrets: dict[str, str]  # variables that reach the workers but no file
+    job: Job
+    scenario: Scenario[Any]
+    shapes: Sequence[Axes]  # of each listed shape: its parameters, dtype, mode, l2 and label
+    swept: Axes  # parameters that replace the shapes' own: for each, an axis for each Hydra job
+    trace: Sequence[int] | None  # the lengths of the trace's first requests
+    labels: set[str]  # of the listed shapes, also those that `only` left out
 
-
-def build(overrides: Overrides) -> Request:
-    conf = Conf.of_user(overrides.config_dir)
-    setups = read_setups(overrides, conf)
-    notes: dict[str, None] = {}
-    note: Callable[[str], None] = notes.setdefault
-
-    def whole_run(key: str) -> Any:
-        if any(setup.config[key] != setups[0].config[key] for setup in setups):
-            raise ConfigError(f"the scenarios disagree on {key}: give it on the command line")
-        return setups[0].config[key]
-
-    launcher = conf.launcher(setups[0].name, overrides.hydra)
-    device, remark = placement.choose_device(whole_run("device"), launcher)
-    if remark:
-        note(remark)
-    cluster = placement.read_cluster(whole_run("nnodes"), whole_run("rdzv_endpoint"))
-    registry = read_registry(conf)
-    parts: list[tuple[Job, Shapes]] = []
-    points = requests = 0
-    for setup in setups:
-        job = read_job(setup, conf, registry, device, cluster, note)
-        parts.append((job, shapes := Shapes(setup, device, note)))
-        if (points := points + shapes.count() * len(job.backends)) > limits.POINTS:
-            raise ConfigError(
-                f"the plan has {points:,} points or more, over the limit of {limits.POINTS:,}"
-            )
-        if (requests := requests + shapes.count_requests()) > limits.REQUESTS:
-            raise ConfigError(
-                f"the plan lists the lengths of {requests:,} requests or more, over the limit of "
-                f"{limits.REQUESTS:,}: sweep fewer batches, or smaller ones"
-            )
-    _check_whole(parts, note)
-    jobs, cases = _expand(parts)
-
-    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
-    plan = Plan(
-        run_id=run_id,
-        cwd=str(Path.cwd()),
-        device=device,
-        strict=values.flag(whole_run("strict"), "strict"),
-        inline=values.flag(whole_run("inline"), "inline"),
-        parallel=values.count(whole_run("parallel"), "parallel", 1, limits.RANKS_PER_NODE),
-        launcher=launcher,
-        config_dir=overrides.config_dir,
-        jobs=jobs,
-        cases=cases,
-    )
-    placement.check_keys(plan)
-    hidden = {k: v for setup in setups for k, v in read_env(setup).items() if is_secret(k)}
-    if hidden:
-        note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(hidden)}.")
-    out = whole_run("out")
-    folder = None if out is None else user_path(values.text(out, "out"))
-    dry_run = values.flag(whole_run("dry_run"), "dry_run")
-    return Request(plan, cluster, folder, dry_run, list(notes), hidden)
+    def all_shapes(self) -> list[Axes]:
+        """The axes of each listed shape, with the values of all its Hydra jobs."""
+        joined = {name: list(chain.from_iterable(axes)) for name, axes in self.swept.items()}
+        return [{**axes, **joined} for axes in self.shapes]
 
 
-def _check_whole(parts: list[tuple[Job, Shapes]], note: Callable[[str], None]) -> None:
-    """Refuse what only the whole sweep shows to be a slip, such as a key that nothing uses."""
-    setups = [shapes.setup for _, shapes in parts]
-    if setups[0].given.get("trace") and not any(setup.scenario.trace for setup in setups):
-        raise ConfigError(f"trace: {setups[0].name} takes no lengths from a trace")
-    if setups[0].given.get("trace_column") and not any(shapes.trace for _, shapes in parts):
-        raise ConfigError("trace_column needs trace=FILE")
-    if "tp" in setups[0].given and not any(job.tp for job, _ in parts):
-        raise ConfigError(f"tp splits heads, and {setups[0].name} has none: for ranks, give nproc=")
-    if {"model", "hf_config"} & set(setups[0].given) and not any(job.model for job, _ in parts):
-        note(f"The model is left out: {setups[0].name} uses none.")
-    if not any(shapes.grids for _, shapes in parts):
-        labels = {label for _, shapes in parts for label in shapes.labels}
-        if not labels:
-            raise ConfigError("only: no shape has a label")
-        raise ConfigError(f"only: {values.unknown('label', setups[0].config['only'], labels)}")
-    served = {backend.name for job, _ in parts for backend in job.backends if backend.target}
-    named: dict[str, dict[str, Backend]] = {}
-    for job, _ in parts:
-        for backend in job.backends if "backends" in setups[0].given else ():
-            claim_name(backend, named.setdefault(job.scenario, {}))
-        if unserved := [backend.name for backend in job.backends if backend.name not in served]:
-            raise ConfigError(
-                f"backends: {unserved[0]} does not serve {job.scenario}; `list` shows which do"
-            )
+def within_limits(configs: Iterable[JobConfig]) -> Iterator[JobConfig]:
+    """Refuse too large a plan by the lengths of its axes, before any point is made."""
+    points, requests, limit = 0, 0, f"the limit of {limits.POINTS:,}"
+    for config in configs:
+        ragged = any(param.kind == "lengths" for param in config.scenario.params.values())
+        for axes in config.all_shapes():
+            points += size(axes) * len(config.job.backends)
+            batches = axes.get(config.scenario.requests, [1]) if ragged else [0]
+            requests += size(axes) // len(batches) * sum(batches)
+        if points > limits.POINTS:
+            raise ConfigError(f"the plan has {points:,} points or more, over {limit}")
+        if requests > limits.REQUESTS:
+            lists = f"the plan lists the lengths of {requests:,} requests or more"
+            raise ConfigError(f"{lists}, over the limit of {limits.REQUESTS:,}: use fewer batches")
+        yield config
 
 
-def _expand(parts: list[tuple[Job, Shapes]]) -> tuple[list[Job], list[Case]]:
+def build(configs: Iterable[JobConfig], note: Note) -> tuple[list[Job], list[Case]]:
+    """A point that several jobs ask for belongs to the first."""
     jobs: list[Job] = []
     cases: list[Case] = []
-    seen: set[str] = set()
-    for job, shapes in parts:
-        for singles in shapes.jobs():
-            own = list(_cases(job, len(jobs), shapes.setup, singles, seen))
-            if own:
-                largest = max(case.work.message_bytes or 0 for case in own)
-                jobs.append(replace(job, max_bytes=largest))
-                cases += own
+    planned: set[str] = set()
+    for config in configs:
+        for swept in expand(config.swept):
+            start = len(cases)
+            for axes in config.shapes:
+                for shape in _shapes(config, {**axes, **swept}, note):
+                    if (case := _case(config, len(jobs), shape).without(planned)).points:
+                        planned.update(case.points)
+                        cases.append(case)
+            if sizes := [case.work.message_bytes or 0 for case in cases[start:]]:
+                jobs.append(replace(config.job, max_bytes=max(sizes)))
     return jobs, cases
 
 
-def _cases(
-    job: Job, index: int, setup: Setup, singles: Iterable[dict[str, Any]], seen: set[str]
-) -> Iterator[Case]:
-    """The races of one job, less the points that are planned already."""
-    scenario = setup.scenario
-    for single in singles:
-        given = {name: single[name] for name in scenario.params if name in single}
-        params = {name: given.get(name, param.default) for name, param in scenario.params.items()}
-        shape = Shape(params, dtype=single["dtype"], world_size=job.world_size, **job.geometry)
-        try:
-            for name, param in scenario.params.items():
-                if param.required and params[name] is None:
-                    raise ConfigError(f"{name} is missing")
-            params.update(scenario.resolve(shape) if scenario.resolve else {})
-            work = scenario.work(shape)
-            if taken := set(work.columns) & set(COLUMNS):
-                raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
-        except Exception as error:
-            cause = error if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
-            raise ConfigError(
-                f"{setup.name} {values.brief(literal(given))[1:-1]}: {cause}"
-            ) from error
+def _shapes(config: JobConfig, axes: Axes, note: Note) -> Iterator[dict[str, Any]]:
+    """Equally long lists of vectors, such as query and KV lengths, describe the same batches."""
+    scenario = config.scenario
+    names = [name for name in scenario.params if name in axes]
+    paired = [name for name in names if scenario.params[name].kind == "lengths"]
+    if paired[1:] and axes[paired[0]][1:] and len({len(axes[name]) for name in paired}) == 1:
+        note(f"The lists of {' and '.join(paired)} are read in pairs, a batch for each pair.")
+    else:
+        paired = []
+    for shape in expand({name: axes[name] for name in names} | dict(axes), paired):
+        if config.trace is not None and scenario.trace:
+            shape[scenario.trace] = config.trace[: shape[scenario.requests]]
+        yield shape
 
-        settings = {key: single[key] for key in ("dtype", "mode", "l2")}
-        shape_id = identity.shape_id(job, scenario, params, **settings)
-        points = {identity.point_id(shape_id, one): i for i, one in enumerate(job.backends)}
-        points = {point: place for point, place in points.items() if point not in seen}
-        seen.update(points)
-        if points:
-            yield Case(
-                job=index,
-                shape_id=shape_id,
-                given=given,
-                params=params,
-                label=single["label"],
-                work=work,
-                points=points,
-                **settings,
-            )
+
+def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
+    job, scenario = config.job, config.scenario
+    given = {name: asked[name] for name in scenario.params if name in asked}
+    params = {name: given.get(name, param.default) for name, param in scenario.params.items()}
+    shape = Shape(params, dtype=asked["dtype"], world_size=job.world_size, **job.geometry)
+    try:
+        for name, param in scenario.params.items():
+            if param.required and params[name] is None:
+                raise ConfigError(f"{name} is missing")
+        params.update(scenario.resolve(shape) if scenario.resolve else {})
+        work = scenario.work(shape)
+        if taken := work.columns.keys() & COLUMNS.keys():
+            raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
+    except Exception as error:
+        cause = error if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
+        raise ConfigError(f"{job.scenario} {brief(given)}: {cause}") from error
+
+    dtype, mode, l2 = asked["dtype"], asked["mode"], asked["l2"]
+    shape_id = identity.shape_id(job, scenario, params, dtype, mode, l2)
+    points = {identity.point_id(shape_id, backend): i for i, backend in enumerate(job.backends)}
+    return Case(job_index, shape_id, given, params, dtype, mode, l2, asked["label"], work, points)

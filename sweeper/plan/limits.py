@@ -2,9 +2,11 @@
 
 POINTS = 1_000_000  # in a plan
 REQUESTS = 20_000_000  # in all of a plan's ragged batches, as it lists each one's length
-SETUPS = 5_000  # combinations of the swept keys that are not parameters: model, nproc, env...
+COMBINATIONS = 5_000  # of the swept keys that are not parameters; also of one backend's options
+VARIANTS_AT_ONCE = 6  # of option grids, in a worker's memory
 RANKS_PER_NODE = 128
 NODES = 1024
+DIMENSION = 2**20  # any field of a model's geometry
 SAMPLES = 1_000_000  # or iterations, or warm-up calls
 YAML_SIZE = 4 * 2**20
 YAML_VALUES = 200_000  # in one file, with its aliases written out

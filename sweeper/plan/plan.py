@@ -1,17 +1,12 @@
 """The plan: everything that a run will measure, as plain data that workers and `resume` read."""
 
-import json
-import os
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import PlainValidator
 
 from sweeper.contract import Shape, Work
-from sweeper.errors import ConfigError
-
-PLAN = "plan.jsonl"
-_VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +18,7 @@ class Backend:
     spelling: str = ""  # how a command line names it
     summary: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    grid: dict[str, list[Any]] = field(default_factory=dict)  # in a variant, one value of each
     kind: str = "exact"
     tolerance: float | None = None
     exact_options: dict[str, Any] | None = None
@@ -31,6 +27,11 @@ class Backend:
     package: str | None = None
     install: str | None = None
     accepts: list[str] = field(default_factory=list)
+
+    @property
+    def family(self) -> str:
+        """The name that the variants of one grid share: `mine`, for `mine[block_n=16]`."""
+        return self.name.partition(f"[{min(self.grid)}=")[0] if self.grid else self.name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +47,11 @@ class Timing:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One Hydra combination, resolved."""
+    """One Hydra job: the settings that its cases share."""
 
     scenario: str
     module: str
-    columns: dict[str, str]  # of the scenario's parameters
+    columns: dict[str, str]  # the column of each of the scenario's parameters
     model: str | None
     geometry: dict[str, int]
     tp: int | None
@@ -71,17 +72,13 @@ class Job:
     def world_size(self) -> int:
         return self.nproc * self.nnodes
 
-    def to_json(self) -> dict[str, Any]:
-        backends = [vars(backend) for backend in self.backends]
-        return vars(self) | {"backends": backends, "timing": vars(self.timing)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        backends = [Backend(**backend) for backend in data["backends"]]
-        return replace(cls(**data), backends=backends, timing=Timing(**data["timing"]))
+    @property
+    def group_key(self) -> str:
+        """Equal for the jobs that one worker group can serve."""
+        return repr((self.nproc, self.env, self.share_gpu))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Case:
     """One shape, mode and L2 state, with a point for each backend. They are timed together."""
 
@@ -93,7 +90,7 @@ class Case:
     mode: str
     l2: str
     label: str | None
-    work: Work
+    work: Annotated[Work, PlainValidator(lambda fields: Work(**fields))]  # as the scenario gave it
     points: dict[str, int]  # point_id -> place in the job's backends
 
     def shape(self, job: Job) -> Shape:
@@ -101,17 +98,10 @@ class Case:
 
     def without(self, done: Collection[str]) -> Self:
         left = {point: place for point, place in self.points.items() if point not in done}
-        return replace(self, points=left)
-
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"work": vars(self.work)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        return replace(cls(**data), work=Work(**data["work"]))
+        return replace(self, points=left) if len(left) < len(self.points) else self
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Plan:
     run_id: str
     cwd: str  # where relative paths start from
@@ -120,7 +110,6 @@ class Plan:
     inline: bool
     parallel: int
     launcher: dict[str, Any]  # Hydra's config for it
-    config_dir: str | None
     jobs: list[Job]
     cases: list[Case]
 
@@ -136,36 +125,3 @@ class Plan:
     def is_queued(self) -> bool:
         """Whether another launcher than sweeper's own runs the jobs, one at a time."""
         return not self.launcher["_target_"].endswith("TorchrunLauncher")
-
-    def save(self, folder: Path) -> None:
-        """Write a line for the run, one for each job and one for each race, all or nothing."""
-        head = vars(self) | {"version": _VERSION, "jobs": len(self.jobs), "races": len(self.cases)}
-        del head["cases"]
-        partial = folder / f".{PLAN}.partial"
-        with partial.open("w") as file:
-            print(json.dumps(head), file=file)
-            file.writelines(f"{json.dumps(job.to_json())}\n" for job in self.jobs)
-            file.writelines(f"{json.dumps(case.to_json())}\n" for case in self.cases)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(folder / PLAN)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        path = folder / PLAN
-        try:
-            with path.open() as file:
-                head = json.loads(next(file))
-                if head.pop("version") > _VERSION:
-                    raise ConfigError(f"{path} was written by a newer sweeper: upgrade sweeper")
-                jobs = [Job.from_json(json.loads(next(file))) for _ in range(head["jobs"])]
-                cases = [Case.from_json(json.loads(next(file))) for _ in range(head.pop("races"))]
-                return cls(**head | {"jobs": jobs, "cases": cases})
-        except OSError as error:
-            raise ConfigError(
-                f"{folder} is not a run's folder: {path}: {error.strerror}"
-            ) from error
-        except ConfigError:
-            raise
-        except (StopIteration, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ConfigError(f"{path} is cut short or damaged") from error

@@ -1,4 +1,4 @@
 """Answers from rows: findings, tables, plots and comparisons. Nothing here imports torch.
 
-rows -> races (the backends of one shape) -> a Document -> terminal, Markdown or HTML
+rows -> cases (the backends of one shape) -> a Document -> terminal, Markdown or HTML
 """

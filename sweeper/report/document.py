@@ -32,12 +32,15 @@ class Table:
     keys: int = 1  # the first so many columns say what a line is about
     legend: str = ""
     left_out: int = 0
+    ranks: Sequence[int] = ()  # if there are any, the lines of the lowest are kept
 
     def head(self, count: int | None) -> "Table":
         if count is None or len(self.lines) <= count:
             return self
         left_out = self.left_out + len(self.lines) - count
-        return replace(self, lines=self.lines[:count], left_out=left_out)
+        kept = sorted(range(len(self.ranks)), key=self.ranks.__getitem__)[:count] or range(count)
+        lines = [self.lines[index] for index in sorted(kept)]
+        return replace(self, lines=lines, left_out=left_out, ranks=())
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """How numbers, values and other people's text are written for a reader."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from sweeper.units import format_size
+
 _TITLES = {"world_size": "ranks", "nnodes": "nodes"}
+_TIME_UNITS = ((1e6, "s"), (1e3, "ms"))
 _SELF_EVIDENT = frozenset({"model", "dtype", "mode", "label"})
 
 
@@ -49,20 +52,9 @@ def span(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def duration(microseconds: float) -> str:
-    if microseconds >= 1e6:
-        return f"{figure(microseconds / 1e6)} s"
-    if microseconds >= 1e3:
-        return f"{figure(microseconds / 1e3)} ms"
-    return f"{figure(microseconds)} us"
-
-
-def size(count: int) -> str:
-    """Bytes in the largest binary unit that loses nothing."""
-    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
-        if count >= unit and count * 4 % unit == 0:
-            return f"{count / unit:g} {name}"
-    return f"{count} B"
+def duration(microseconds: float, write: Callable[[float], str] = figure) -> str:
+    scale, unit = next((one for one in _TIME_UNITS if microseconds >= one[0]), (1, "us"))
+    return f"{write(microseconds / scale)} {unit}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -88,7 +80,7 @@ def value(column: str, content: Any) -> str:
     if isinstance(content, tuple | list):
         return _vector(content)
     if isinstance(content, int) and column.endswith("_bytes"):
-        return size(content)
+        return format_size(content)
     return str(content)
 
 

@@ -1,12 +1,9 @@
-"""Run folders, Parquet files and nccl-tests logs as one DataFrame."""
+"""Run folders, Parquet files and nccl-tests logs as one table."""
 
-import json
 import os
-import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 
 from sweeper.errors import ConfigError
@@ -15,17 +12,15 @@ from sweeper.results.nccl_log import read_log
 from sweeper.results.schema import COLUMNS, concat, to_table
 from sweeper.targets import user_path
 
-_PLAN = "plan.jsonl"
+Run = str | os.PathLike[str]
 
 
-def load(*runs: str | os.PathLike[str], collective: str | None = None) -> pd.DataFrame:
+def load(*runs: Run, collective: str | None = None) -> pa.Table:
     """The rows of all `runs`, in order. A point that is in several of them keeps a row for each."""
     return join(read(runs, collective).values())
 
 
-def read(
-    runs: Sequence[str | os.PathLike[str]], collective: str | None = None
-) -> dict[Path, pa.Table]:
+def read(runs: Sequence[Run], collective: str | None = None) -> dict[Path, pa.Table]:
     """The table of each of `runs`. One that is named twice is read once."""
     if not runs:
         raise ConfigError("name at least one run folder or Parquet file")
@@ -33,39 +28,20 @@ def read(
     return {path: _read(path, collective) for path in {p.resolve(): p for p in paths}.values()}
 
 
-def join(tables: Collection[pa.Table]) -> pd.DataFrame:
+def join(tables: Collection[pa.Table]) -> pa.Table:
     try:
-        joined = pa.concat_tables(tables, promote_options="permissive")
+        return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException:  # two runs mean different things by one column
-        joined = concat(list(tables))
-    frame: pd.DataFrame = joined.to_pandas()
-    return frame
-
-
-def unfinished(rows: pd.DataFrame, *runs: str | os.PathLike[str]) -> list[str]:
-    """A sentence on each of the `runs` whose plan has points that are not among its `rows`."""
-    notices = []
-    for run in runs:
-        try:
-            with (user_path(run) / _PLAN).open() as file:
-                run_id = json.loads(file.readline())["run_id"]
-                planned = sum(len(json.loads(line).get("points", ())) for line in file)
-            done = int((rows["run_id"] == run_id).sum())
-        except (OSError, ValueError, LookupError):  # there is no telling
-            continue
-        if done < planned:
-            notices.append(
-                f"{run} is unfinished: {done:,} of {planned:,} points have a row. Unless it is "
-                f"still going, run: python -m sweeper resume {shlex.quote(str(run))}"
-            )
-    return notices
+        return concat(list(tables))
 
 
 def _read(path: Path, collective: str | None) -> pa.Table:
     try:
         if path.is_dir():
-            if not store.holds_rows(path) and not (path / _PLAN).exists():
-                raise ConfigError(f"{path} is not a run's folder: {_advice(path)}")
+            if not store.is_run(path):
+                inside = sorted(path.glob(f"*/{store.RESULTS}"), key=os.path.getmtime)
+                advice = inside and f"name one of the runs in it, such as {inside[-1].parent}"
+                raise ConfigError(f"{path} is not a run's folder: {advice or 'it has no results'}")
             return _typed(store.read_run(path), path)
         if not path.exists():
             raise ConfigError(f"{path}: no such run folder or file")
@@ -83,13 +59,6 @@ def _starts_as_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _advice(folder: Path) -> str:
-    inside = sorted(folder.glob(f"*/{store.RESULTS}"), key=lambda path: path.stat().st_mtime)
-    if inside:
-        return f"name one of the runs in it, such as {inside[-1].parent}"
-    return f"it has no {store.RESULTS}"
-
-
 def _typed(table: pa.Table, path: Path) -> pa.Table:
     """The table with the schema's types, which a trip through pandas or DuckDB may have changed."""
     columns = {}
@@ -105,9 +74,7 @@ def _typed(table: pa.Table, path: Path) -> pa.Table:
         try:
             columns[name] = column.cast(wanted)
         except pa.ArrowException as error:
-            raise ConfigError(
-                f"{path}: the column {name} holds {column.type}, not {wanted}"
-            ) from error
+            raise ConfigError(f"{path}: column {name} holds {column.type}, not {wanted}") from error
     if "run_id" not in columns:  # or the rows of two such files would pass for one run
         columns["run_id"] = pa.array([str(path)] * len(table), pa.string())
     return pa.table(columns)

@@ -1,31 +1,20 @@
 """Reads the output of nccl-tests (and rccl-tests) as rows, with the out-of-place figures."""
 
-import json
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sweeper.bus_factors import FACTORS
+from sweeper.dtypes import dtype_name
 from sweeper.errors import ConfigError
 from sweeper.results.schema import SCHEMA_VERSION, Row
+from sweeper.text import open_text
 
 BACKEND = "nccl-tests"
 MAX_BYTES = 256 * 2**20
 
-# The name of each test's scenario, and its busbw / algbw on n ranks.
-_COLLECTIVES: dict[str, Callable[[int], float]] = {
-    "allreduce": lambda n: 2 * (n - 1) / n,
-    "all_gather": lambda n: (n - 1) / n,
-    "reduce_scatter": lambda n: (n - 1) / n,
-    "all_to_all": lambda n: (n - 1) / n,
-    "broadcast": lambda n: 1,
-    "sendrecv": lambda n: 1,
-    "reduce": lambda n: 1,
-    "gather": lambda n: (n - 1) / n,
-    "scatter": lambda n: (n - 1) / n,
-}
-_DTYPES = {"half": "fp16", "bfloat16": "bf16", "float": "fp32", "double": "fp64"}
+_C_TYPES = {"float": "float32", "double": "fp64"}
 
 _TAG = re.compile(r"^(?:\[\d+,\d+\]<std\w+>:|[ \t]*\d+: )", re.M)  # mpirun --tag-output, srun -l
 _DEBUG = re.compile(r"(?<!\S)\S+:\d+:\d+ \[\d+\] NCCL INFO .*")
@@ -55,8 +44,8 @@ class _Test:
 def read_log(path: Path, collective: str | None = None) -> list[Row]:
     """A row for each size but 0. `collective` names the tests that the log leaves unnamed."""
     named = collective and _scenario(collective)
-    if named and named not in _COLLECTIVES:
-        raise ConfigError(f"--collective {collective}: choose from {', '.join(_COLLECTIVES)}")
+    if named and named not in FACTORS:
+        raise ConfigError(f"--collective {collective}: choose from {', '.join(FACTORS)}")
     tests = _tests(path)
     if not tests:
         raise ConfigError(f"{path} is neither a Parquet file nor an nccl-tests log with results")
@@ -71,20 +60,15 @@ def read_log(path: Path, collective: str | None = None) -> list[Row]:
 
 def _scenario(name: str) -> str:
     bare = re.sub(r"[-_ ]|perf$", "", name.lower())
-    return next((known for known in _COLLECTIVES if known.replace("_", "") == bare), name)
+    return next((known for known in FACTORS if known.replace("_", "") == bare), name)
 
 
 def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from error
-    if len(content) > MAX_BYTES:
-        raise ConfigError(
-            f"{path} is no Parquet file, and a log may have at most {MAX_BYTES >> 20} MiB"
-        )
-    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
+    with open_text(path, "replace", pipe=True) as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise ConfigError(f"{path} is no Parquet file, and over a log's {MAX_BYTES >> 20} MiB")
+    return text
 
 
 def _tests(path: Path) -> list[_Test]:
@@ -122,11 +106,8 @@ def _checked(path: Path, test: _Test, collective: str | None) -> str:
     """`collective`, if the log's ratio of busbw to algbw is that collective's."""
     largest = max((row for _, row in test.lines), key=lambda row: float(row["algbw"]))
     algbw, busbw = float(largest["algbw"]), float(largest["busbw"])
-    fitting = [
-        name
-        for name, factor in _COLLECTIVES.items()
-        if math.isclose(algbw * factor(max(test.devices) + 1), busbw, rel_tol=0.005, abs_tol=0.02)
-    ]
+    busbws = {name: algbw * factor(max(test.devices) + 1) for name, factor in FACTORS.items()}
+    fitting = [n for n in busbws if math.isclose(busbws[n], busbw, rel_tol=0.005, abs_tol=0.02)]
     hint = f"its busbw fits {', '.join(fitting)}" if fitting else "such as allreduce"
     if not collective:
         raise ConfigError(f"{path} does not name its collective: give --collective NAME ({hint})")
@@ -139,7 +120,7 @@ def _row(path: Path, test: _Test, scenario: str, number: int, line: re.Match[str
     size, time, algbw = int(line["size"]), float(line["time"]), float(line["algbw"])
     if not time or not math.isclose(size / time / 1e3, algbw, rel_tol=0.05, abs_tol=0.011):
         raise ConfigError(f"{path}, line {number}: {size} bytes in {time} us is not {algbw} GB/s")
-    ranks, dtype = max(test.devices) + 1, _DTYPES.get(line["type"], line["type"])
+    ranks, dtype = max(test.devices) + 1, dtype_name(_C_TYPES.get(line["type"], line["type"]))
     shape = f"{scenario}/{ranks}/{size}/{dtype}/{line['op']}"
     row = {
         "schema_version": SCHEMA_VERSION,

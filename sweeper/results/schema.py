@@ -19,84 +19,42 @@ FAILED = frozenset({"wrong", "error", "oom", "crashed", "timeout", "skipped"})
 _TEXT, _INT, _REAL = pa.string(), pa.int64(), pa.float64()
 _TIME = pa.timestamp("us", tz="UTC")
 
+
+def _columns(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names.split(), kind)
+
+
 _BEFORE_PARAMETERS = {
     "schema_version": _INT,
-    "run_id": _TEXT,
-    "point_id": _TEXT,
-    "shape_id": _TEXT,  # like point_id, less the backend: equal for the rows that race each other
-    "scenario": _TEXT,
-    "backend": _TEXT,
-    "backend_options": _TEXT,  # JSON
-    "kind": _TEXT,
-    "label": _TEXT,
-    "model": _TEXT,
-    "q_heads": _INT,
-    "kv_heads": _INT,
-    "head_dim": _INT,
-    "tp": _INT,
+    **_columns(_TEXT, "run_id point_id shape_id scenario backend backend_options kind label model"),
+    **_columns(_INT, "q_heads kv_heads head_dim tp"),
     "dtype": _TEXT,
-    "world_size": _INT,
-    "nnodes": _INT,
-    "env": _TEXT,  # JSON
-    "mode": _TEXT,
-    "l2": _TEXT,
+    **_columns(_INT, "world_size nnodes"),
+    **_columns(_TEXT, "env mode l2"),
     "parameters": pa.list_(_TEXT),  # which columns hold the scenario's parameters
 }
 _AFTER_PARAMETERS = {
-    "status": _TEXT,
-    "reason": _TEXT,
+    **_columns(_TEXT, "status reason"),
     "warnings": pa.list_(_TEXT),
     "shared_gpu": pa.bool_(),
-    "median_us": _REAL,
-    "ci_low_us": _REAL,
-    "ci_high_us": _REAL,
-    "min_us": _REAL,
-    "mean_us": _REAL,
-    "p90_us": _REAL,
-    "p95_us": _REAL,
-    "max_us": _REAL,
-    "stdev_us": _REAL,
-    "cv": _REAL,
-    "samples_us": pa.list_(_REAL),  # in the order taken
-    "median_us_by_rank": pa.list_(_REAL),
-    "warmup": _INT,
-    "iterations": _INT,
+    **_columns(_REAL, "median_us ci_low_us ci_high_us min_us mean_us p90_us p95_us max_us"),
+    **_columns(_REAL, "stdev_us cv"),
+    **_columns(pa.list_(_REAL), "samples_us median_us_by_rank"),
+    **_columns(_INT, "warmup iterations"),
     "stages": pa.list_(_TEXT),  # each has the columns <stage>_us, <stage>_min_us, <stage>_max_us
     "flops": _REAL,
     "bytes": _INT,
-    "tflops": _REAL,
-    "gb_s": _REAL,
-    "algbw_gb_s": _REAL,
-    "busbw_gb_s": _REAL,
-    "roofline_pct": _REAL,
-    "ceiling_gb_s": _REAL,
-    "ceiling_tflops": _REAL,
+    **_columns(_REAL, "tflops gb_s algbw_gb_s busbw_gb_s roofline_pct ceiling_gb_s ceiling_tflops"),
     "peak_bytes_by_rank": pa.list_(_INT),
     "baseline": _TEXT,
-    "speedup": _REAL,
-    "rel_error": _REAL,
-    "tolerance": _REAL,
-    "max_abs_error": _REAL,
-    "cosine": _REAL,
-    "checked_fraction": _REAL,
-    "strides": _TEXT,  # JSON
+    **_columns(_REAL, "speedup rel_error tolerance max_abs_error cosine checked_fraction"),
+    "strides": _TEXT,
     "kernels": pa.list_(_TEXT),
-    "backend_detail": _TEXT,
-    "device": _TEXT,
-    "device_name": _TEXT,
-    "compute_capability": _TEXT,
+    **_columns(_TEXT, "backend_detail device device_name compute_capability"),
     "sm_clock_mhz": _INT,
-    "sweeper_version": _TEXT,
-    "torch_version": _TEXT,
-    "cuda_version": _TEXT,
-    "rocm_version": _TEXT,
-    "cudnn_version": _TEXT,
-    "nccl_version": _TEXT,
-    "driver_version": _TEXT,
-    "backend_version": _TEXT,
-    "worker_env": _TEXT,  # JSON: the variables that affect results
-    "started_at": _TIME,
-    "ended_at": _TIME,
+    **_columns(_TEXT, "sweeper_version torch_version cuda_version rocm_version cudnn_version"),
+    **_columns(_TEXT, "nccl_version driver_version backend_version worker_env"),
+    **_columns(_TIME, "started_at ended_at"),
     "seed": _INT,
     "rerun": _TEXT,
 }

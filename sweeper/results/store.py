@@ -5,12 +5,14 @@ results.parquet, which is replaced in one step. A run's rows are those of both, 
 for one point the later counts.
 """
 
+import ctypes
 import fcntl
 import json
 import os
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -19,10 +21,13 @@ import pyarrow.parquet as pq
 
 from sweeper.errors import ConfigError, RunError
 from sweeper.results.schema import SCHEMA_VERSION, Row, concat, to_table
+from sweeper.results.stats import speedups
 
-RESULTS = "results.parquet"
+RESULTS, PLAN = "results.parquet", "plan.jsonl"
 _JOURNALS = "rows-*.jsonl"
 _PART = 2000  # rows
+_RESERVE, _KEEP_SIZE = 16 * 1024, 1  # bytes; FALLOC_FL_KEEP_SIZE, which `os` does not offer
+_fallocate = ctypes.CDLL(None).fallocate
 
 
 class Journal:
@@ -30,43 +35,47 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / _JOURNALS.replace("*", f"{time.time_ns()}-{os.getpid()}")
-        try:
+        with writing(self.path):
             self._file = self.path.open("xb", buffering=0)
-        except OSError as error:
-            raise cannot_write(self.path, error) from error
         with suppress(OSError):  # some network file systems have no locks
             fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._reserve()
 
     def append(self, row: Row) -> None:
         line = json.dumps(row).encode() + b"\n"
-        try:
+        with writing(self.path):
             while line:
                 line = line[self._file.write(line) :]
             os.fsync(self._file.fileno())
-        except OSError as error:
-            raise cannot_write(self.path, error) from error
+        self._reserve()
+
+    def _reserve(self) -> None:
+        """Claim room for the next rows, as a backend may fill the disk while one is on its way."""
+        start, length = ctypes.c_int64(self._file.tell()), ctypes.c_int64(_RESERVE)
+        _fallocate(self._file.fileno(), _KEEP_SIZE, start, length)
 
     def check_room(self) -> None:
-        """Raise if the disk is full, even though a row may still fit in the journal's last page."""
-        probe = self.path.with_name(f".room-{time.time_ns()}")
-        try:
-            try:
-                probe.write_bytes(bytes(4096))
-            finally:
-                probe.unlink(missing_ok=True)
-        except OSError as error:
-            raise cannot_write(self.path, error) from error
+        """Raise if the disk is full, even though a row may still fit in the journal's reserve."""
+        with writing(self.path), tempfile.TemporaryFile(dir=self.path.parent) as probe:
+            probe.write(bytes(4096))
 
     def close(self) -> None:
         self._file.close()
 
 
-def cannot_write(path: Path, error: OSError) -> RunError:
-    return RunError(f"cannot write {path}: {error.strerror or error}. No earlier row is lost.")
+@contextmanager
+def writing(path: Path | str, on_failure: Callable[[], object] = lambda: None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        with suppress(OSError):
+            on_failure()
+        cause = error.strerror or error
+        raise RunError(f"cannot write {path}: {cause}. No earlier row is lost.") from error
 
 
-def holds_rows(folder: Path) -> bool:
-    return (folder / RESULTS).exists() or any(folder.glob(_JOURNALS))
+def is_run(folder: Path) -> bool:
+    return (folder / RESULTS).exists() or (folder / PLAN).exists() or any(folder.glob(_JOURNALS))
 
 
 def read_parquet(path: Path) -> pa.Table:
@@ -105,7 +114,7 @@ def compact(folder: Path) -> pa.Table:
     closed = [path for path in folder.glob(_JOURNALS) if not _is_open(path)]
     table = read_run(folder)
     partial = folder / f".{RESULTS}.partial"
-    try:
+    with writing(folder / RESULTS, on_failure=partial.unlink):
         with partial.open("wb") as file:
             pq.write_table(table, file, compression="zstd")
             file.flush()
@@ -113,10 +122,6 @@ def compact(folder: Path) -> pa.Table:
         partial.replace(folder / RESULTS)
         for path in sorted(closed):
             path.unlink()
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise cannot_write(folder / RESULTS, error) from error
     return table
 
 
@@ -124,10 +129,8 @@ def _check_version(version: object, path: Path) -> None:
     if not isinstance(version, int | float) or not version >= 1:
         raise ConfigError(f"{path} holds no sweeper results: its schema_version is {version!r}")
     if version > SCHEMA_VERSION:
-        raise ConfigError(
-            f"{path} has schema_version {version:g}, and this sweeper reads up to "
-            f"{SCHEMA_VERSION}: upgrade sweeper"
-        )
+        advice = f"this sweeper reads up to {SCHEMA_VERSION}: upgrade sweeper"
+        raise ConfigError(f"{path} has schema_version {version:g}, and {advice}")
 
 
 def _read_journal(path: Path) -> Iterator[pa.Table]:
@@ -153,11 +156,6 @@ def _is_open(path: Path) -> bool:
 
 
 def _with_speedups(table: pa.Table) -> pa.Table:
-    shapes, backends, baselines, medians = (
-        table[name].to_pylist() for name in ("shape_id", "backend", "baseline", "median_us")
-    )
-    times = dict(zip(zip(shapes, backends, strict=True), medians, strict=True))
-    against = (times.get(key) for key in zip(shapes, baselines, strict=True))
-    speedups = [b / time if b and time else None for b, time in zip(against, medians, strict=True)]
-    place = table.column_names.index("speedup")
-    return table.set_column(place, "speedup", pa.array(speedups, pa.float64()))
+    columns = (table[name].to_pylist() for name in ("shape_id", "backend", "baseline", "median_us"))
+    column = pa.array(speedups(list(zip(*columns, strict=True))), pa.float64())
+    return table.set_column(table.column_names.index("speedup"), "speedup", column)

@@ -2,78 +2,58 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from sweeper.contract import Expected
+from sweeper.dtypes import DTYPES, dtype_name
+from sweeper.results.point import Errors
 from sweeper.worker.failure import PointFailed
 
-TOLERANCES = {torch.bfloat16: 0.05, torch.float16: 0.01, torch.float32: 1e-4}
 _CHUNK = 2**24  # elements compared at once
 
 
-@dataclass(frozen=True)
-class Errors:
-    """The check's columns. Only `rel_error` decides."""
-
-    rel_error: float
-    tolerance: float
-    max_abs_error: float
-    cosine: float
-    checked_fraction: float
-
-
 def worst(errors: Sequence[Errors]) -> Errors:
-    return Errors(
-        rel_error=max(one.rel_error for one in errors),
-        tolerance=max(one.tolerance for one in errors),
-        max_abs_error=max(one.max_abs_error for one in errors),
-        cosine=min(one.cosine for one in errors),
-        checked_fraction=min(one.checked_fraction for one in errors),
-    )
+    rel_error, tolerance, max_abs_error, cosine, fraction = zip(*map(astuple, errors), strict=True)
+    return Errors(max(rel_error), max(tolerance), max(max_abs_error), min(cosine), min(fraction))
 
 
 def judge(
     result: object, expected: Sequence[Expected], dtype: torch.dtype, tolerance: float | None
 ) -> Errors:
-    """The errors of `result`, or a `wrong` Verdict. `tolerance` None is the dtype's own."""
+    """The errors of `result`, or PointFailed. `tolerance` None is the dtype's own."""
     outputs: list[Any] = list(result) if isinstance(result, tuple | list) else [result]
     if len(outputs) != len(expected):
         names = ", ".join(one.name for one in expected)
         raise PointFailed("wrong", f"it returned {len(outputs)} values in place of: {names}")
-    errors_by_output, faults = [], []
+    measured, faults = [], []
     for output, right in zip(outputs, expected, strict=True):
         _check_form(output, right, right.dtype or dtype)
-        allowed = tolerance or (0.0 if right.exact else TOLERANCES[dtype])
-        errors_by_output.append(errors := _measure(output, right, allowed))
+        allowed = tolerance or (0.0 if right.exact else DTYPES[dtype_name(dtype)].tolerance)
+        measured.append(errors := _measure(output, right, allowed))
         if not allowed and errors.max_abs_error:
             faults.append(f"{right.name} must be exact, and is off by {errors.max_abs_error:.3g}")
         elif not errors.rel_error <= allowed:
-            faults.append(
-                f"{right.name} is off by {errors.rel_error:.3g} in its worst row, "
-                f"and the tolerance is {allowed:g}"
-            )
+            off = f"{right.name} is off by {errors.rel_error:.3g} in its worst row"
+            faults.append(f"{off}, and the tolerance is {allowed:g}")
     if faults:
-        raise PointFailed("wrong", "; ".join(faults), **asdict(worst(errors_by_output)))
-    return worst(errors_by_output)
+        raise PointFailed("wrong", "; ".join(faults), worst(measured))
+    return worst(measured)
 
 
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turns TF32 off, whatever a backend has set, and gives the backend its setting back."""
     matmul = torch.backends.cuda.matmul
-    before = matmul.fp32_precision
-    if before == "tf32":
-        matmul.fp32_precision = "ieee"
-    try:
+    with ExitStack() as restore:
+        if matmul.fp32_precision == "tf32":
+            restore.callback(setattr, matmul, "fp32_precision", "tf32")
+            matmul.fp32_precision = "ieee"
         yield
-    finally:
-        if before == "tf32":
-            matmul.fp32_precision = before
 
 
 def _check_form(output: object, right: Expected, dtype: torch.dtype) -> None:

@@ -1,9 +1,10 @@
-"""Why a point has no time: the exceptions that end it, and the words for its row."""
+"""Why a point has no time: the exception that ends it, and the words for its row."""
 
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+from sweeper.results.point import Errors, Failure, Status
 
 RUNNER = str(Path(__file__).parent)
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
@@ -11,26 +12,22 @@ _LINES = 14  # of a traceback, in a row
 
 
 class PointFailed(Exception):
-    """Ends a point with `status`. `columns` go into its row."""
-
-    def __init__(self, status: str, reason: str, **columns: Any) -> None:
+    def __init__(self, status: Status, reason: str, errors: Errors | None = None) -> None:
         super().__init__(reason)
-        self.row = {"status": status, "reason": reason, **columns}
+        self.failure = Failure(status, reason, errors)
 
 
-def name_ranks(ranks: Sequence[int], world_size: int) -> str:
+def name_ranks(ranks: Sequence[int], world_size: int, unless_all: bool = False) -> str:
     """The start of a reason, such as "rank 1: "; nothing where there is only one rank."""
-    if world_size == 1:
-        return ""
     if len(ranks) == world_size:
-        return "all ranks: "
+        return "" if world_size == 1 or unless_all else "all ranks: "
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}: "
 
 
-def describe_error(error: BaseException, phase: str) -> dict[str, str]:
+def describe_error(error: BaseException, phase: str) -> Failure:
     """The status and reason for an exception: one line that stands alone, then where it arose."""
     message = f"{type(error).__name__}: {error}".strip().removesuffix(":")
-    status = "error"
+    status: Status = "error"
     if isinstance(error, SystemExit):
         status, message = "crashed", f"called exit({error.code!r})"
     elif isinstance(error, MemoryError) or any(sign in message.lower() for sign in _OUT_OF_MEMORY):
@@ -40,4 +37,4 @@ def describe_error(error: BaseException, phase: str) -> dict[str, str]:
     outside = [frame for frame in frames if not frame.filename.startswith(RUNNER)] or frames
     where = [f'  File "{frame.filename}", line {frame.lineno} in {frame.name}' for frame in outside]
     lines = [f"{first[:500]} (while {phase})", *rest[-_LINES // 2 :], *where[-_LINES // 2 :]]
-    return {"status": status, "reason": "\n".join(line[:600] for line in lines)}
+    return Failure(status, "\n".join(line[:600] for line in lines))

@@ -60,11 +60,7 @@ class Snapshot:
             (write, write.values.clone(), self._tensors[write.name][write.index].clone())
             for write in (scenario.writes(problem) if scenario.writes else ())
         ]
-        self._sums = {
-            name: checksum(tensor)
-            for name, tensor in self._tensors.items()
-            if name not in self._saved
-        }
+        self._sums = {k: checksum(t) for k, t in self._tensors.items() if k not in self._saved}
 
     def restore_overwritten(self) -> None:
         for name, saved in self._saved.items():

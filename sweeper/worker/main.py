@@ -10,45 +10,59 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-import torch
-
-from sweeper.channel import Channel
-from sweeper.worker import memory, provenance
+from sweeper import protocol
+from sweeper.protocol import Channel, Heartbeat, HeartbeatFile, RankFailed, RunCase
+from sweeper.results.point import PointResult
+from sweeper.worker import ceilings, memory, provenance
+from sweeper.worker.case_context import CaseContext
 from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.failure import describe_error
-from sweeper.worker.heartbeat import HeartbeatFile
+from sweeper.worker.measure_case import measure_case
 from sweeper.worker.ranks import join
-from sweeper.worker.serve import Server
 
 _PR_SET_PDEATHSIG = 1
+_SETUP_TIME = 120  # seconds for what comes before a case's first turn
 
 
 def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
-    """Serve the launcher, which listens in the folder `scratch`, until it ends this process."""
-    if device == "cuda" and torch.cuda._is_in_bad_fork():  # something started CUDA in torchrun
+    """Serve the parent, which listens in the folder `scratch`, until it ends this process."""
+    if os.environ.pop("SWEEPER_NEEDS_EXEC", None):  # an import started CUDA before the fork
         os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
     rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
     _take_over_process(Path(f"{log_prefix}rank{rank}.log"), Path(scratch, f"stack{local_rank}"))
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(f"{scratch}/socket")
-    launcher = Channel(connection)
-    launcher.send({"type": "hello", "local_rank": local_rank, "pid": os.getpid()})
+    parent = Channel(connection)
+    parent.send(protocol.Hello(local_rank, os.getpid()))
     try:
         memory.guard_host(device)
         if os.environ.pop("SWEEPER_SHARE_GPU", None):
-            os.environ["NCCL_HOSTID"] = f"sweeper-rank-{rank}"  # NCCL takes one rank a GPU a host
+            os.environ["NCCL_HOSTID"] = f"sweeper-rank-{rank}"  # or NCCL refuses a shared GPU
         ranks = join(device, local_rank, int(os.environ["LOCAL_WORLD_SIZE"]))
-        heartbeat = HeartbeatFile(Path(scratch, f"note{local_rank}"))
-        server = Server(
-            RankCoordinator(ranks, launcher.send, heartbeat.write, _wait_for_the_end), Path(traces)
-        )
-        launcher.send({"type": "ready", "origin": provenance.describe(ranks)})
-        for task in launcher:
-            server.run(task)
+        heartbeat = HeartbeatFile(Path(scratch, f"heartbeat{local_rank}"))
+        coordinator = RankCoordinator(ranks, parent.send, heartbeat.write, _wait_for_the_end)
+        parent.send(protocol.Ready(rank, provenance.describe(ranks)))
+        for task in parent:
+            assert isinstance(task, RunCase)
+            run_case(task, coordinator, Path(traces))
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        launcher.send({"type": "raised", "point": "", "row": describe_error(error, "setting up")})
+        parent.send(RankFailed(rank, "", PointResult(describe_error(error, "setting up")), True))
     _wait_for_the_end()
+
+
+def run_case(task: RunCase, coordinator: RankCoordinator, traces: Path) -> None:
+    ranks, case = coordinator.ranks, task.case
+    coordinator.beat(Heartbeat(time.monotonic() + _SETUP_TIME))
+    for name, needed in (("copy", case.work.bytes), (case.dtype, case.work.flops)):
+        if needed and name not in task.ceilings and ranks.rank == 0 and ranks.sharing == 1:
+            coordinator.send(protocol.Ceiling(name, ceilings.measure(name, ranks)))
+    ranks.gather_numbers(0)
+    measure_case(CaseContext(task.job, case, ranks, traces), coordinator)
+    memory.collect_if_grown(ranks)
+    coordinator.beat(Heartbeat())
+    if ranks.rank == 0:
+        coordinator.send(protocol.CaseDone())
 
 
 def _take_over_process(log: Path, stack: Path) -> None:

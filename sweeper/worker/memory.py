@@ -13,6 +13,7 @@ from sweeper import host
 from sweeper.worker.ranks import Ranks
 
 _SLACK = 32 * 2**20  # growth that is not worth a full collection
+_level = 0  # bytes in use after the last one
 
 
 def free(ranks: Ranks, wanted: int) -> int:
@@ -26,16 +27,16 @@ def free(ranks: Ranks, wanted: int) -> int:
     return available // ranks.sharing
 
 
-def in_use(ranks: Ranks) -> int:
+def collect_if_grown(ranks: Ranks) -> None:
+    """Free tensors that only cycles keep alive, if use has grown since the last collection."""
+    global _level
+    if _in_use(ranks) > _level + _SLACK:
+        gc.collect()
+        _level = _in_use(ranks)
+
+
+def _in_use(ranks: Ranks) -> int:
     return torch.cuda.memory_allocated() if ranks.on_gpu else psutil.Process().memory_info().rss
-
-
-def collect_if_above(level: int, ranks: Ranks) -> int:
-    """Free tensors that only cycles keep alive, if use has grown. Returns the level to watch."""
-    if in_use(ranks) <= level + _SLACK:
-        return level
-    gc.collect()
-    return in_use(ranks)
 
 
 def cache_size(ranks: Ranks) -> int:

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,38 +18,35 @@ import sweeper
 from sweeper import host, targets
 from sweeper.environment import affecting_results
 from sweeper.plan.plan import Backend
+from sweeper.results.point import Provenance
 from sweeper.worker.ranks import Ranks
 
 _THROTTLES = {0x4: "power cap", 0x8: "slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
 
 
-def describe(ranks: Ranks) -> dict[str, Any]:
-    """The origin columns that all of a worker's rows share."""
-    columns = {
-        "device": ranks.device.type,
-        "device_name": host.cpu_name(),
-        "shared_gpu": ranks.on_gpu and ranks.sharing > 1,
-        "sweeper_version": sweeper.__version__,
-        "torch_version": str(torch.__version__),
-        "worker_env": json.dumps(affecting_results(os.environ)),
-    }
+def describe(ranks: Ranks) -> Provenance:
+    env = json.dumps(affecting_results(os.environ))
+    common = Provenance(host.cpu_name(), sweeper.__version__, str(torch.__version__), env)
     if not ranks.on_gpu:
-        return columns
-    gpu = torch.cuda.get_device_properties(ranks.device)
+        return common
+    gpu, driver = torch.cuda.get_device_properties(ranks.device), None
     cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
     if cudnn and not torch.version.hip:
         cudnn = f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}"
     with suppress(pynvml.NVMLError):
         _handle(ranks.device)
-        columns["driver_version"] = pynvml.nvmlSystemGetDriverVersion()
-    return columns | {
-        "device_name": gpu.name,
-        "compute_capability": gpu.gcnArchName if torch.version.hip else f"{gpu.major}.{gpu.minor}",
-        "cuda_version": torch.version.cuda,
-        "rocm_version": torch.version.hip,
-        "cudnn_version": str(cudnn) if cudnn else None,
-        "nccl_version": ".".join(map(str, torch.cuda.nccl.version())),  # type: ignore[no-untyped-call]
-    }
+        driver = pynvml.nvmlSystemGetDriverVersion()
+    return replace(
+        common,
+        device_name=gpu.name,
+        shared_gpu=ranks.sharing > 1,
+        compute_capability=gpu.gcnArchName if torch.version.hip else f"{gpu.major}.{gpu.minor}",
+        cuda_version=torch.version.cuda,
+        rocm_version=torch.version.hip,
+        cudnn_version=str(cudnn) if cudnn else None,
+        nccl_version=".".join(map(str, torch.cuda.nccl.version())),  # type: ignore[no-untyped-call]
+        driver_version=driver,
+    )
 
 
 def gpu_state(ranks: Ranks) -> tuple[int | None, list[str]]:

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 T = TypeVar("T")
 
-_NEVER = timedelta(days=20)  # the launcher keeps the deadlines, as only it can tell who is late
+_NEVER = timedelta(days=20)  # the parent keeps the deadlines, as only it can tell who is late
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,6 @@ def join(device_type: str, local_rank: int, local_ranks: int, **rendezvous: Any)
     backend = "nccl" if device_type == "cuda" else "gloo"
     dist.init_process_group(backend, timeout=_NEVER, **rendezvous)
     assert dist.group.WORLD is not None
-    return Ranks(
-        rank=dist.get_rank(),
-        world_size=dist.get_world_size(),
-        device=device,
-        sharing=sharing,
-        group=dist.group.WORLD,
-        cpu_group=dist.new_group(backend="gloo", timeout=_NEVER),
-        control=dist.new_group(backend="gloo", timeout=_NEVER),
-    )
+    cpu_group, control = (dist.new_group(backend="gloo", timeout=_NEVER) for _ in range(2))
+    rank, world_size = dist.get_rank(), dist.get_world_size()
+    return Ranks(rank, world_size, device, sharing, dist.group.WORLD, cpu_group, control)

@@ -24,7 +24,6 @@ _GRAPH_CALLS = 64
 _FIXED_GRAPH_CALLS = 1024
 _EVICTING_ROUNDS = 8
 _HEAVY = 50  # FLOPs for each byte
-_REST = 1.0
 
 
 @dataclass
@@ -88,8 +87,7 @@ def rest_for(work: Work, ranks: Ranks) -> float:
     The clock then falls by up to 15%, at a moment that depends on what ran before. With a rest
     after each sample it stays up, and a figure repeats.
     """
-    heavy = (work.flops or 0) > _HEAVY * (work.bytes or 0)
-    return _REST if ranks.on_gpu and heavy else 0.0
+    return 1.0 if ranks.on_gpu and (work.flops or 0) > _HEAVY * (work.bytes or 0) else 0.0
 
 
 def make_timer(

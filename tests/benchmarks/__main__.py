@@ -4,7 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
-from sweeper.plan.placement import gpu_count
+from sweeper.config.placement import gpu_count
 from tests.benchmarks import kernels, runner, timers
 
 GPU = {

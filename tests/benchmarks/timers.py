@@ -7,7 +7,7 @@ import torch
 
 import sweeper
 from sweeper import targets
-from sweeper.plan.plan import Plan
+from sweeper.launch.folder import load_plan
 from sweeper.worker import inputs
 from sweeper.worker.timers import capture
 from tests.benchmarks.sweeps import ATTENTION, seconds
@@ -17,7 +17,7 @@ def side_by_side(out):
     from triton.testing import do_bench
 
     seconds(ATTENTION, "model=llama3_70b", "backends=[sdpa,triton]", f"out={out}")
-    medians, plan = sweeper.load(out).set_index("point_id").median_us, Plan.load(out)
+    medians, plan = sweeper.load(out).set_index("point_id").median_us, load_plan(out)
     print("| scenario | shape | backend | sweeper | 2 GiB of copies | one bare replay | do_bench |")
     print("|---" * 7 + "|")
     for case in plan.cases:

@@ -14,9 +14,9 @@ import pytest
 
 import sweeper
 from sweeper.cli import main
-from sweeper.plan.build import build
-from sweeper.plan.overrides import parse
+from sweeper.launch.folder import save_plan
 from tests.entries import QUICK, backends, entry
+from tests.planning import plan
 
 STALLING = ["scenario=double", backends(entry("stalls", rows=3)), "rows=[1,2,3,4]", *QUICK]
 STALLING += ["device=cpu", "out=my run"]
@@ -57,8 +57,7 @@ def test_an_interrupt_while_planning_ends_quietly_even_where_imports_swallow_it(
 
 def test_a_moved_project_is_resumed_only_where_its_files_are(project, monkeypatch, capsys):
     monkeypatch.chdir(project.cwd)
-    plan = build(parse(["scenario=double", "device=cpu"])).plan
-    replace(plan, cwd=str(project.cwd / "gone")).save(project.cwd)
+    save_plan(replace(plan("scenario=double"), cwd=str(project.cwd / "gone")), project.cwd)
     monkeypatch.chdir("conf")
     assert main(["resume", ".."]) == 2
     assert "the folder that now holds backends.py" in capsys.readouterr().err

@@ -6,7 +6,7 @@ import time
 import pandas as pd
 import pytest
 
-from sweeper.plan.plan import Plan
+from sweeper.launch.folder import load_plan
 from tests.entries import QUICK, backends, entry
 
 pytestmark = pytest.mark.soak
@@ -39,7 +39,7 @@ def test_every_point_ends_with_exactly_one_row(project):
     assert project(*command).returncode == 1
 
     rows = pd.read_parquet(run / "results.parquet")
-    assert sorted(rows.point_id) == sorted(Plan.load(run).points)
+    assert sorted(rows.point_id) == sorted(load_plan(run).points)
     assert finished < len(rows) == 2000
     expected = {"stored": "wrong", "nothing": "unsupported"}
     for row in rows.itertuples():

@@ -1,13 +1,11 @@
 """From the words of a command line to points. Nothing here starts a worker."""
 
-import shlex
-
 import pytest
 
-from sweeper.launch.rows import make_row
-from sweeper.plan.build import build
-from sweeper.plan.overrides import parse
-from sweeper.plan.plan import Plan
+from sweeper.launch.folder import load_plan, save_plan
+from sweeper.launch.rows import Device, make_row
+from sweeper.results.point import Failure, PointResult
+from tests.planning import plan, request, write
 
 
 @pytest.fixture(autouse=True)
@@ -15,22 +13,8 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def request(line):
-    words = shlex.split(line)
-    return build(parse(words if "device=" in line else [*words, "device=cpu"]))
-
-
-def plan(line):
-    return request(line).plan
-
-
 def shapes(line, *names):
     return [tuple(case.params[name] for name in names) for case in plan(line).cases]
-
-
-def write(path, text, folder, encoding="utf-8"):
-    (folder / path).parent.mkdir(parents=True, exist_ok=True)
-    (folder / path).write_bytes(text.encode(encoding))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +148,9 @@ def test_rerun_reproduces_its_point(line, tmp_path):
     whole = plan(line)
     for case in (whole.cases[0], whole.cases[-1]):
         point = list(case.points)[-1]
-        rerun = make_row(whole, case, point, {"status": "unavailable"}, {})["rerun"]
+        rerun = make_row(whole, case, point, PointResult(Failure("unavailable", "")), Device())[
+            "rerun"
+        ]
         again = plan(rerun.removeprefix("python -m sweeper "))
         assert list(again.points) == [point]
         assert again.cases[0].label == case.label
@@ -180,5 +166,5 @@ def test_point_ids_never_change():
 
 def test_a_stored_plan_comes_back_whole(tmp_path):
     stored = plan("scenario=paged_decode,ulysses backends=all")
-    stored.save(tmp_path)
-    assert Plan.load(tmp_path) == stored
+    save_plan(stored, tmp_path)
+    assert load_plan(tmp_path) == stored

@@ -78,8 +78,6 @@ def test_a_half_finished_run_opens_and_resumes(user, capsys):
 
 def test_a_plan_for_submitit_resumes(user):
     run = Path(shutil.copytree(RELEASE / "queued", user.cwd / "queued"))
-    stored = run / "plan.jsonl"
-    stored.write_text(stored.read_text().replace("/a/folder/that/is/gone", str(user.cwd)))
     resumed = user("resume", "queued")
     assert resumed.returncode == 0, resumed.text
     assert sorted(sweeper.load(run).point_id) == sorted(planned_points(RELEASE / "queued"))

@@ -16,6 +16,8 @@ from markdown_it import MarkdownIt
 
 from sweeper.report.render import gallery
 from sweeper.report.render.html import write_report
+from sweeper.report.rows import complete, records
+from sweeper.results.load import load
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -140,7 +142,7 @@ def test_text_stays_text(odd_run, command):
 def test_plots_follow_from_the_columns(make, tmp_path):
     own = [make.row("mine", 5 + n, {"skew": n / 4}, scenario="own") for n in range(4)]
     run = make.save(make.attention() + make.allreduce() + make.ulysses() + own)
-    write_report(pd.read_parquet(run / "results.parquet"), tmp_path / "report.html")
+    write_report(complete(records(load(run))), tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     plots = images(page)
     assert "Could not be drawn" not in page and not re.search(r'(src|href)="(?!data:|#)', page)

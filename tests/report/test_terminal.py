@@ -2,18 +2,19 @@
 
 import io
 
-import pandas as pd
 import pytest
 from rich.console import Console
 
 from sweeper.report.render.terminal import print_summary
+from sweeper.report.rows import complete, records
+from sweeper.results.load import load
 
 
 @pytest.fixture
 def summary(make):
     def summary(rows, **options):
         console = Console(file=io.StringIO(), **options)
-        print_summary(pd.read_parquet(make.save(rows) / "results.parquet"), console)
+        print_summary(complete(records(load(make.save(rows)))), console)
         return console.file.getvalue()
 
     return summary

@@ -3,8 +3,7 @@ import pytest
 from scipy.stats import binom
 
 from sweeper import Work
-from sweeper.results.rates import rates
-from sweeper.results.stats import median_interval, summarise
+from sweeper.results.stats import median_interval, rates, summarise
 
 
 @pytest.mark.parametrize("n", [6, 10, 31, 100, 1000, 2000, 5000])

@@ -12,7 +12,7 @@ from sweeper.worker.check import full_precision, judge
 from sweeper.worker.cold import Rotation, rotation
 from sweeper.worker.failure import PointFailed
 from sweeper.worker.inputs import checksum
-from sweeper.worker.stopping import is_done, shortfall
+from sweeper.worker.sampling import is_done, shortfall
 from sweeper.worker.timers import rest_for
 
 RULE = Timing(precision=0.01, min_samples=10, max_time=1)
@@ -82,7 +82,7 @@ def test_one_bad_row_among_many_decides_whatever_the_scale():
     output[7] = 0
     with pytest.raises(PointFailed, match="off by 1 ") as caught:
         judge(output, [Expected(right)], torch.bfloat16, None)
-    assert caught.value.row["cosine"] > 0.999
+    assert caught.value.failure.errors.cosine > 0.999
 
 
 def test_rows_outside_the_sample_must_still_be_finite():

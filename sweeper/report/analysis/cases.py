@@ -1,34 +1,28 @@
-"""Rows sorted into races, and who won each.
+"""Rows sorted into cases, and who won each.
 
-A race is the backends of one shape in one run. Rows of different runs never race each other: they
+A case is the backends of one shape in one run. Rows of different runs never race each other: they
 did not take turns on one device, so their ratio would hold the difference between the runs.
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.rows import (
-    RUN_TO_RUN,
-    Facets,
-    can_win,
-    facets,
-    grouped,
-    interval,
-    is_served,
-    is_timed,
-    mapping,
-)
+from sweeper.report.analysis.significance import RUN_TO_RUN
+from sweeper.report.rows import grouped, interval, is_comparable, is_served, is_timed, mapping
 from sweeper.results.schema import Row
 
+Facets = dict[str, Any]
 Setting = tuple[tuple[str, Any], ...]
 
 _KINDS = {"approximate": 1, "bound": 2}
 _REPEAT = "repeat"
+_FEW_VARIANTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,27 +53,32 @@ class CaseResults:
     def _is_ahead(self, first: str, second: str) -> bool:
         fast, slow = self.time(first), self.time(second)
         # The errors of the two medians are independent, so they add in quadrature.
-        noise = math.hypot(
-            interval(self.rows[first])[1] - fast, slow - interval(self.rows[second])[0]
-        )
+        fast_end, slow_end = interval(self.rows[first])[1], interval(self.rows[second])[0]
+        noise = math.hypot(fast_end - fast, slow - slow_end)
         return slow - fast > max(noise, fast * RUN_TO_RUN)
+
+
+class Entry(NamedTuple):
+    case: CaseResults
+    backend: str
+    row: Row
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """The races of one scenario in one run."""
+    """The cases of one scenario in one run."""
 
     title: str
     cases: list[CaseResults]
-    keys: list[str]  # the facets that tell the races apart
+    keys: list[str]  # the facets that tell the cases apart
     common: Setting  # those that they share
 
-    def entries(self) -> Iterator[tuple[CaseResults, str, Row]]:
-        return ((case, name, row) for case in self.cases for name, row in case.rows.items())
+    def entries(self) -> Iterator[Entry]:
+        return (Entry(case, *item) for case in self.cases for item in case.rows.items())
 
     @cached_property
-    def timed(self) -> list[tuple[CaseResults, str, Row]]:
-        return [entry for entry in self.entries() if is_timed(entry[2])]
+    def timed(self) -> list[Entry]:
+        return [entry for entry in self.entries() if is_timed(entry.row)]
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -104,8 +103,31 @@ class Section:
         numeric = [key for key in values if all(type(v) in (int, float) for v in values[key])]
         return sorted(numeric, key=lambda key: -len(values[key]))
 
+    @cached_property
+    def grids(self) -> dict[str, list[list[Entry]]]:
+        """For each backend with several variants: those of each case, the fastest first."""
+        variants = (e for e in self.timed if is_comparable(e.row) and grid_options(e.row)[1])
+        families = grouped(variants, lambda entry: grid_options(entry.row)[0])
+        return {
+            family: [sorted(one, key=lambda e: e.row["median_us"]) for one in by_case.values()]
+            for family, entries in families.items()
+            if len(by_case := grouped(entries, lambda entry: entry.case)) < len(entries)
+        }
+
+    @cached_property
+    def condensed(self) -> "Section":
+        """Of a large grid, only the variants that come first or second on some shape."""
+        hidden: set[str] = set()
+        for by_case in self.grids.values():
+            if len(names := {entry.backend for one in by_case for entry in one}) > _FEW_VARIANTS:
+                hidden |= names - {entry.backend for one in by_case for entry in one[:2]}
+        hidden -= {self.baseline}
+        rows = ({k: row for k, row in c.rows.items() if k not in hidden} for c in self.cases)
+        cases = list(map(CaseResults, (case.facets for case in self.cases), rows))
+        return replace(self, cases=cases) if hidden else self
+
     def along(self, key: str) -> dict[Setting, list[CaseResults]]:
-        """The races that differ in `key` alone, by what they share."""
+        """The cases that differ in `key` alone, by what they share."""
         others = [other for other in self.keys if other != key]
         return grouped(self.cases, lambda case: case.setting(others))
 
@@ -128,6 +150,30 @@ def sections(rows: Sequence[Row]) -> list[Section]:
     return result
 
 
+def can_win(row: Row) -> bool:
+    return is_comparable(row) and row["kind"] == "exact"
+
+
+def facets(row: Row) -> Facets:
+    """What the row asked for, apart from the backend, from the general to the particular."""
+    heads = (row["q_heads"], row["kv_heads"], row["head_dim"])
+    asked = {"model": row["model"], "tp": row["tp"]}
+    asked["heads"] = "/".join(map(str, heads)) if all(heads) else None
+    asked |= {name: row[name] for name in ("dtype", "world_size", "nnodes")}
+    asked |= {name: str(content) for name, content in mapping(row["env"]).items()}
+    asked["label"] = row["label"] or None
+    for name in row["parameters"]:
+        asked[name] = _hashable(row.get(name))
+    return asked | {"mode": row["mode"], "l2": row["l2"]}
+
+
+def grid_options(row: Row) -> tuple[str, dict[str, Any]]:
+    """For the variant `mine[block_n=16]`: `mine`, and the options that its grid swept."""
+    family, _, suffix = row["backend"].partition("[")
+    swept = re.findall(r"(?:^|,)(\w+)=", suffix)
+    return family, {k: v for k, v in mapping(row["backend_options"]).items() if k in swept}
+
+
 def distinguishing_keys(shapes: Sequence[Facets]) -> tuple[list[str], Setting]:
     """The facets that name each of `shapes`, and the values that all of them share."""
     seen = {key: {shape.get(key) for shape in shapes} for key in _merged_keys(shapes)}
@@ -137,13 +183,9 @@ def distinguishing_keys(shapes: Sequence[Facets]) -> tuple[list[str], Setting]:
         fewer = [other for other in keys if other != key]
         if key in keys and _distinct(shapes, fewer) == _distinct(shapes, keys):
             keys = fewer
-    common = tuple(
-        (key, shapes[0].get(key))
-        for key in seen
-        if len(seen[key]) == 1
-        and key not in vectors
-        and not (key in ("tp", "nnodes", "world_size") and seen[key] == {1})
-    )
+    evident = [*vectors, *(key for key in ("tp", "nnodes", "world_size") if seen.get(key) == {1})]
+    shared = [key for key in seen if len(seen[key]) == 1 and key not in evident]
+    common = tuple((key, shapes[0].get(key)) for key in shared)
     return keys, common
 
 
@@ -177,6 +219,12 @@ def _cases(rows: Sequence[Row]) -> list[CaseResults]:
     return list(cases.values())
 
 
+def _hashable(content: Any) -> Any:
+    if isinstance(content, list):
+        return tuple(content)
+    return str(content) if isinstance(content, dict) else content
+
+
 def _merged_keys(shapes: Sequence[Facets]) -> list[str]:
     layouts = sorted(dict.fromkeys(tuple(shape) for shape in shapes), key=len, reverse=True)
     return list(dict.fromkeys(key for layout in layouts for key in layout))
@@ -192,10 +240,8 @@ def _in_order(cases: list[CaseResults], keys: Sequence[str]) -> list[CaseResults
 
     def position(case: CaseResults) -> list[tuple[int, float]]:
         return [
-            (0, item)
-            if type(item) in (int, float)
-            else (1, first.setdefault((key, item), len(first)))
-            for key, item in case.setting(keys)
+            (0, v) if type(v) in (int, float) else (1, first.setdefault((key, v), len(first)))
+            for key, v in case.setting(keys)
         ]
 
     return sorted(cases, key=position)

@@ -5,15 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from sweeper.errors import ConfigError
-from sweeper.report.analysis.rows import (
-    RUN_TO_RUN,
-    grouped,
-    interval,
-    is_comparable,
-    is_served,
-    is_timed,
-)
-from sweeper.report.analysis.significance import discoveries, p_slower
+from sweeper.report.analysis.significance import RUN_TO_RUN, discoveries, p_slower
+from sweeper.report.rows import grouped, interval, is_comparable, is_served, is_timed
 from sweeper.results.nccl_log import BACKEND as LOG
 from sweeper.results.schema import Row
 
@@ -90,9 +83,8 @@ def _against_log(rows: Sequence[Row], log: Sequence[Row]) -> list[tuple[Row, Row
     with_baseline = {row["scenario"] for row in rows if row["backend"] == row["baseline"]}
     pairs = []
     for row in rows:
-        if key(row) in lines and (
-            row["backend"] == row["baseline"] or row["scenario"] not in with_baseline
-        ):
+        is_wanted = row["backend"] == row["baseline"] or row["scenario"] not in with_baseline
+        if is_wanted and key(row) in lines:
             alike = lines[key(row)]
             alike = [line for line in alike if line["redop"] == row.get("redop", "sum")] or alike
             alike = [line for line in alike if line["dtype"] == row["dtype"]] or alike
@@ -112,14 +104,13 @@ def _judge(pairs: Sequence[tuple[Row, Row]], threshold: float) -> list[Change]:
         p_values = [p_slower(*samples[::order]) for samples in sampled.values()]
         for index, p_value, stands in zip(sampled, p_values, discoveries(p_values), strict=True):
             if (change := changes[index]).verdict == verdict:
-                changes[index] = replace(
-                    change, verdict=change.verdict if stands else "noisy", p_value=p_value
-                )
+                kind = change.verdict if stands else "noisy"
+                changes[index] = replace(change, verdict=kind, p_value=p_value)
     return changes
 
 
 def _by_medians(base: Row, new: Row, threshold: float) -> ChangeKind:
-    """The verdict before the rank test has had its say."""
+    """The verdict from the medians and intervals alone, before the rank test."""
     if not is_timed(base):
         return "fixed" if is_timed(new) else "not ok"
     if not is_timed(new):

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.cases import backend_names, distinguishing_keys
+from sweeper.report.analysis.cases import Facets, backend_names, distinguishing_keys, facets
 from sweeper.report.analysis.changes import FAILING, Change, ChangeKind, is_log
 from sweeper.report.analysis.provenance import provenance
-from sweeper.report.analysis.rows import Facets, facets, grouped, is_timed
 from sweeper.report.analysis.significance import FEWEST_SAMPLES
 from sweeper.report.analysis.tables import key_cells, key_columns
 from sweeper.report.document import Cell, Column, Document, Part, Remark, Table, Tone
+from sweeper.report.rows import grouped, is_timed
 from sweeper.results.schema import Row
 
 # In the order in which they are listed.
@@ -30,22 +30,16 @@ _POINT = ("point_id", "scenario", "backend", "backend_options", "model", "tp", "
 _SETTING = ("world_size", "env", "mode", "l2", "label")
 
 
-def document(
-    changes: Sequence[Change], title: str, threshold: float, notices: Sequence[str] = ()
-) -> Document:
+def document(changes: list[Change], title: str, threshold: float, notices: list[str]) -> Document:
     by_scenario = grouped(changes, lambda change: change.row["scenario"])
     parts = [_part(scenario, group) for scenario, group in by_scenario.items()]
     parts.sort(key=lambda part: (not any(r.tone == "bad" for r in part.findings), not part.tables))
     differences = environment_differences(changes)
     if differences:
         columns = [Column(title, numeric=False) for title in ("", "base", "new")]
-        lines = [
-            [Cell(name), *(Cell(fact or "-") for fact in pair)]
-            for name, pair in differences.items()
-        ]
-        parts.append(
-            Part("What differs between the environments", tables=[Table("", columns, lines)])
-        )
+        lines = [[Cell(x or "-") for x in (name, *both)] for name, both in differences.items()]
+        table = Table("", columns, lines)
+        parts.append(Part("What differs between the environments", tables=[table]))
     remarks = [_outcome(changes), *(Remark(text, "warn") for text in notices)]
     if differences:
         remarks.append(Remark(f"The environments differ in {fmt.listed(differences, 6)}."))
@@ -91,9 +85,8 @@ def caveats(changes: Sequence[Change]) -> Iterator[str]:
             "An nccl-tests log has no samples, so the threshold alone decides. Its out-of-place "
             "time is matched by collective, ranks and size; of several backends, with the baseline."
         )
-        if pairs := {
-            f"{a['dtype']} with {b['dtype']}" for a, b in timed if a["dtype"] != b["dtype"]
-        }:
+        dtypes = {(base["dtype"], new["dtype"]) for base, new in timed}
+        if pairs := {f"{a} with {b}" for a, b in dtypes if a != b}:
             yield f"The data types differ: this compares {fmt.listed(sorted(pairs))}."
     elif bare := sum(not (base["samples_us"] and new["samples_us"]) for base, new in timed):
         yield f"With no samples for {fmt.counted(bare, 'point')}, the threshold alone decides."
@@ -110,9 +103,8 @@ def caveats(changes: Sequence[Change]) -> Iterator[str]:
 
 
 def _sides(changes: Sequence[Change]) -> tuple[list[Row], list[Row]]:
-    return [c.base for c in changes if c.base and c.new], [
-        c.new for c in changes if c.base and c.new
-    ]
+    matched = [(change.base, change.new) for change in changes if change.base and change.new]
+    return [base for base, _ in matched], [new for _, new in matched]
 
 
 def _tally(changes: Sequence[Change]) -> str:
@@ -140,12 +132,8 @@ def _part(scenario: str, changes: Sequence[Change]) -> Part:
         text += f" at {fmt.listed(points, 12, '; ')}" if keys else ""
         return Part(scenario, fmt.settings(common), [Remark(text, "faint")])
     numeric = [key for key in keys if all(isinstance(s.get(key), int | float) for s in shapes)]
-    columns = [
-        *key_columns([*keys, "backend"], numeric),
-        *(Column(side, "us") for side in ("base", "new")),
-        Column("change"),
-        Column("verdict", numeric=False),
-    ]
+    columns = [*key_columns([*keys, "backend"], numeric), Column("base", "us"), Column("new", "us")]
+    columns += [Column("change"), Column("verdict", numeric=False)]
     lines = [
         [*key_cells(tuple((key, shape.get(key)) for key in keys)), Cell(name), *_cells(change)]
         for shape, name, change in zip(shapes, names, changes, strict=True)

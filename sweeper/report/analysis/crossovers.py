@@ -1,8 +1,8 @@
 """Where the winner changes along an axis, while all else stays the same."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section, Setting
@@ -12,9 +12,8 @@ from sweeper.results.schema import FAILED
 _MOST_STRETCHES = 4  # with more, there is no crossover to speak of
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Neighbouring races with one winner."""
+class Stretch(NamedTuple):
+    """Neighbouring cases with one winner."""
 
     winner: str
     cases: list[CaseResults]
@@ -30,9 +29,8 @@ def crossovers(section: Section, most: int = 6) -> Iterator[Remark]:
             if len({stretch.winner for stretch in stretches}) > 1:
                 changing += 1
                 if len(stretches) <= _MOST_STRETCHES:
-                    settings_by_text.setdefault(_sentence(axis, series, stretches), []).append(
-                        setting
-                    )
+                    text = _sentence(axis, series, stretches)
+                    settings_by_text.setdefault(text, []).append(setting)
     commonest = sorted(settings_by_text, key=lambda text: -len(settings_by_text[text]))[:most]
     for text in commonest:
         where = fmt.listed(map(fmt.settings, settings_by_text[text]), 2, "; ")

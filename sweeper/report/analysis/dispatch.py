@@ -4,18 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from sweeper.report.analysis.cases import CaseResults, Section
-from sweeper.report.analysis.rows import mapping
+from sweeper.report.rows import mapping
 
-_SHAPE = (
-    "run_id",
-    "device_name",
-    "shape_id",
-    "scenario",
-    "model",
-    "q_heads",
-    "kv_heads",
-    "head_dim",
-)
+_PLACE = ("run_id", "device_name", "shape_id")
+_SHAPE = ("scenario", "model", "q_heads", "kv_heads", "head_dim")
 _SETTING = ("tp", "dtype", "world_size", "nnodes", "mode", "l2", "label")
 
 
@@ -27,7 +19,7 @@ def _entry(case: CaseResults) -> dict[str, Any]:
     row = next(iter(case.rows.values()))
     best, second, *_ = [*(case.rows[name] for name in case.ranking), None, None]
     return {
-        **{name: row[name] for name in (*_SHAPE, *_SETTING)},
+        **{name: row[name] for name in (*_PLACE, *_SHAPE, *_SETTING)},
         "env": mapping(row["env"]),
         "parameters": {name: case.facets[name] for name in row["parameters"]},
         "backend": best and best["backend"],

@@ -1,17 +1,15 @@
 """What failed, did not run or carries a warning, folded into few remarks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.cases import CaseResults, Section
-from sweeper.report.analysis.rows import grouped, interval, is_comparable
+from sweeper.report.analysis.cases import Entry, Section
 from sweeper.report.document import Remark, Tone
+from sweeper.report.rows import grouped, interval, is_comparable
 from sweeper.results.schema import FAILED, Row
-
-Entry = tuple[CaseResults, str, Row]
 
 _SLOW_RANK = 1.25  # times the next slowest
 _MOST_WARNINGS = 5
@@ -21,45 +19,40 @@ _MOST_DETAILS = 5
 def missing(section: Section) -> Iterator[Remark]:
     """One remark for each backend and each status but `ok`. Backends with the same one share it."""
     for remark, alike in grouped(_missing(section), lambda pair: pair[1]).items():
-        yield replace(remark, text=f"{', '.join(name for name, _ in alike)}: {remark.text}")
+        yield replace(remark, text=f"{fmt.listed((name for name, _ in alike), 12)}: {remark.text}")
 
 
 def _missing(section: Section) -> Iterator[tuple[str, Remark]]:
-    entries = (entry for entry in section.entries() if entry[2]["status"] != "ok")
-    groups = grouped(entries, lambda entry: (entry[1], entry[2]["status"]))
+    entries = (entry for entry in section.entries() if entry.row["status"] != "ok")
+    groups = grouped(entries, lambda entry: (entry.backend, entry.row["status"]))
     for name, status in sorted(groups, key=lambda key: key[1] not in FAILED):
         group = groups[name, status]
         planned = sum(name in case.rows for case in section.cases)
         if len(group) == planned:
             where = f" on all {planned:,} shapes" if planned > 1 and status in FAILED else ""
         elif len(group) == 1:
-            where = f" at {section.name(group[0][0])}"
+            where = f" at {section.name(group[0].case)}"
         else:
             where = f" on {len(group):,} of {planned:,} shapes"
-        reasons = grouped(group, lambda entry: _pattern(fmt.first_line(entry[2]["reason"])))
-        reason = fmt.first_line(group[0][2]["reason"])
-        others = (
-            f" (and {fmt.counted(len(reasons) - 1, 'other reason')})" if len(reasons) > 1 else ""
-        )
+        reasons = grouped(group, lambda entry: _pattern(fmt.first_line(entry.row["reason"])))
+        reason = fmt.first_line(group[0].row["reason"])
+        others = f" (and {fmt.counted(len(reasons) - 1, 'other reason')})" * (len(reasons) > 1)
         text = f"{status}{where}{': ' if reason else ''}{reason}{others}"
         tone: Tone = "bad" if status in FAILED else "faint"
-        examples = [alike[0] for alike in reasons.values()][:_MOST_DETAILS]
-        yield (
-            name,
-            Remark(text, tone, _details(section, examples) if tone == "bad" or others else ""),
-        )
+        examples = [_detail(section, alike[0]) for alike in reasons.values()][:_MOST_DETAILS]
+        yield name, Remark(text, tone, "\n\n".join(examples) if tone == "bad" or others else "")
 
 
 def warnings(section: Section) -> Iterator[Remark]:
     """One remark for all the warnings of a kind."""
-    warned = [(text, entry) for entry in section.entries() for text in entry[2]["warnings"] or ()]
+    warned = [(text, entry) for entry in section.entries() for text in entry.row["warnings"] or ()]
     groups = sorted(grouped(warned, lambda item: _kind(item[0])).values(), key=len, reverse=True)
     for group in groups[:_MOST_WARNINGS]:
         text, (case, name, _) = group[0]
         if len(group) == 1:
             where = f"{name} at {section.name(case)}" if section.keys else name
         else:
-            backends = fmt.listed(dict.fromkeys(entry[1] for _, entry in group), 3)
+            backends = fmt.listed(dict.fromkeys(entry.backend for _, entry in group), 3)
             alike = "" if all(other == text for other, _ in group) else "this or the like on "
             where = f"{alike}{len(group):,} rows of {backends}"
         yield Remark(f"Warning: {text} ({where})", "warn")
@@ -68,7 +61,7 @@ def warnings(section: Section) -> Iterator[Remark]:
 
 
 def slow_ranks(section: Section) -> Iterator[Remark]:
-    lagging = [(*slow, entry) for entry in section.timed if (slow := _slow_rank(entry[2]))]
+    lagging = [(*slow, entry) for entry in section.timed if (slow := _slow_rank(entry.row))]
     groups = sorted(grouped(lagging, lambda item: item[0]).values(), key=len, reverse=True)
     for group in groups[:3]:
         rank, factor, (case, name, _) = max(group, key=lambda item: item[1])
@@ -99,10 +92,6 @@ def _pattern(text: str) -> str:
     return re.sub(r"\d[\d.,]*(e[-+]?\d+)?", "#", text)
 
 
-def _details(section: Section, entries: Sequence[Entry]) -> str:
-    return "\n\n".join(
-        "\n".join(
-            filter(None, (section.name(case), row["reason"], row["rerun"] and f"$ {row['rerun']}"))
-        )
-        for case, _, row in entries
-    )
+def _detail(section: Section, entry: Entry) -> str:
+    command = entry.row["rerun"] and f"$ {entry.row['rerun']}"
+    return "\n".join(filter(None, (section.name(entry.case), entry.row["reason"], command)))

@@ -1,4 +1,4 @@
-"""What a section's races add up to, in sentences."""
+"""What a section's cases add up to, in sentences."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,9 @@ from statistics import geometric_mean
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section
-from sweeper.report.analysis.rows import RUN_TO_RUN, grouped, is_comparable
+from sweeper.report.analysis.significance import RUN_TO_RUN
 from sweeper.report.document import Remark
+from sweeper.report.rows import grouped, is_comparable
 
 
 def winners(section: Section) -> Iterator[Remark]:
@@ -56,10 +57,8 @@ def stage_shares(section: Section) -> Iterator[Remark]:
             if time:
                 shares.setdefault(stage, []).append(100 * time / sum(times.values()))
     if shares:
-        spans = (
-            f"{stage} {fmt.span(fmt.percent(min(percents)), fmt.percent(max(percents)))}"
-            for stage, percents in shares.items()
-        )
+        ends = {stage: map(fmt.percent, (min(each), max(each))) for stage, each in shares.items()}
+        spans = (f"{stage} {fmt.span(*pair)}" for stage, pair in ends.items())
         yield Remark(f"The best backend's time goes to: {', '.join(spans)}.")
 
 
@@ -122,12 +121,9 @@ def _margins(section: Section, first: str) -> list[str]:
     means = {name: geometric_mean(factors) for name, factors in ratios.items()}
     ran = sum(first in case.ranking for case in section.cases)
     texts = []
-    for name in sorted(
-        means, key=lambda n: (n != section.baseline, section.kinds[n] != "exact", means[n])
-    ):
-        kind = {"bound": "the bound ", "approximate": "the approximate "}.get(
-            section.kinds[name], ""
-        )
+    kinds = section.kinds
+    for name in sorted(means, key=lambda n: (n != section.baseline, kinds[n] != "exact", means[n])):
+        kind = f"the {kinds[name]} " if kinds[name] in ("bound", "approximate") else ""
         shapes = f" on {fmt.counted(len(ratios[name]), 'shape')}" if len(ratios[name]) < ran else ""
         level = abs(means[name] - 1) <= RUN_TO_RUN
         margin = "level with" if level else f"{fmt.ratio(means[name])} as fast as"
@@ -136,7 +132,7 @@ def _margins(section: Section, first: str) -> list[str]:
 
 
 def _where(section: Section, cases: Sequence[CaseResults]) -> str:
-    """The races by name, or, if they are many, by what they have in common."""
+    """The cases by name, or, if they are many, by what they have in common."""
     if len(cases) <= 2:
         return "; ".join(map(section.name, cases))
     traits, alike = [], section.cases

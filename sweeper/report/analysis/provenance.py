@@ -1,10 +1,11 @@
 """Where rows were measured: the hardware, the versions and the variables."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.rows import grouped, mapping
 from sweeper.report.document import Cell, Column, Table
+from sweeper.report.rows import grouped, mapping
 from sweeper.results.schema import Row
 
 _PROVENANCE = {
@@ -27,15 +28,10 @@ _MEASURED = ("sm_clock_mhz", "ceiling_gb_s", "ceiling_tflops")
 
 def environment(rows: Sequence[Row]) -> Table:
     """Where the rows were measured: a column for each run."""
-    runs = {
-        run: provenance(run_rows)
-        for run, run_rows in grouped(rows, lambda row: row["run_id"]).items()
-    }
+    runs = {run: provenance(group) for run, group in grouped(rows, itemgetter("run_id")).items()}
     names = dict.fromkeys(name for facts in runs.values() for name in facts)
     columns = [Column(text or "", numeric=False) for text in ("run", *runs)]
-    lines = [
-        [Cell(name), *(Cell(facts.get(name, "-")) for facts in runs.values())] for name in names
-    ]
+    lines = [[Cell(name), *(Cell(run.get(name, "-")) for run in runs.values())] for name in names]
     return Table("", columns, lines)
 
 

@@ -12,8 +12,7 @@ from functools import cache
 from itertools import accumulate
 from statistics import median, quantiles
 
-from sweeper.report.analysis.rows import RUN_TO_RUN
-
+RUN_TO_RUN = 0.02  # by which a point's medians differ between runs, however steady each run is
 FALSE_DISCOVERIES = 0.025  # in each direction
 FEWEST_SAMPLES = 4  # on each side; with fewer, no order of them is unlikely enough
 

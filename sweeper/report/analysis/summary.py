@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis import failures, findings, provenance, tables
+from sweeper.report.analysis import failures, findings, grids, provenance, tables
 from sweeper.report.analysis.cases import Section
 from sweeper.report.analysis.crossovers import crossovers
-from sweeper.report.analysis.rows import grouped, is_served
 from sweeper.report.document import Document, Part, Remark, Table
+from sweeper.report.rows import grouped, is_served
 from sweeper.results.schema import Row
 
 
-def document(
-    rows: Sequence[Row], sections: Sequence[Section], notices: Sequence[str] = ()
-) -> Document:
+def document(rows: Sequence[Row], sections: list[Section], notices: Sequence[str] = ()) -> Document:
     """A part for each section, then the environment."""
     parts = [_part(section) for section in sections]
     if rows and (environment := provenance.environment(rows)).lines:
@@ -29,25 +27,15 @@ def document(
 def brief(section: Section) -> Part:
     """What is worth a look straight after a sweep."""
     remarks = [*findings.winners(section), *crossovers(section, most=2)]
-    return Part(
-        section.title,
-        fmt.settings(section.common),
-        remarks + _failures(section),
-        _tables(section),
-    )
+    shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
+    return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
 
 
 def _part(section: Section) -> Part:
-    remarks = [
-        *findings.winners(section),
-        *findings.exceptions(section),
-        *crossovers(section),
-        *findings.stage_shares(section),
-        *findings.limits(section),
-        *_failures(section),
-    ]
-    overall = tables.overall(section)
-    shown = [overall, *_tables(section)] if overall else _tables(section)
+    remarks = [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
+    remarks += [*findings.stage_shares(section), *findings.limits(section), *_failures(section)]
+    overall = tables.overall(section.condensed)
+    shown = [*filter(None, [overall]), *_tables(section), *grids.rankings(section)]
     return Part(section.title, fmt.settings(section.common), remarks, shown)
 
 
@@ -56,8 +44,8 @@ def _failures(section: Section) -> list[Remark]:
 
 
 def _tables(section: Section) -> list[Table]:
-    candidates = (tables.times(section), tables.cold_over_warm(section), tables.stages(section))
-    return [table for table in candidates if table]
+    makers = (tables.times, tables.cold_over_warm, tables.stages)
+    return [table for make in makers if (table := make(section.condensed))]
 
 
 def _subtitle(rows: Sequence[Row]) -> str:

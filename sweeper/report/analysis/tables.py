@@ -5,9 +5,9 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.cases import CaseResults, Section, Setting
-from sweeper.report.analysis.rows import can_win, interval, is_comparable, is_timed
+from sweeper.report.analysis.cases import CaseResults, Section, Setting, can_win
 from sweeper.report.document import Cell, Column, Table
+from sweeper.report.rows import interval, is_comparable, is_timed
 from sweeper.results.schema import FAILED, NOT_RUN, Row
 
 
@@ -18,11 +18,9 @@ def times(section: Section) -> Table | None:
     unit, scale = _time_unit(section)
     contest = len(section.kinds) > 1
     figures = _figures(section)
-    columns = [
-        *key_columns(section.keys, section.axes),
-        *(_backend_column(section, name, unit) for name in section.kinds),
-        *(replace(column, optional=True) for column, _ in figures),
-    ]
+    columns = key_columns(section.keys, section.axes)
+    columns += [_backend_column(section, name, unit) for name in section.kinds]
+    columns += [replace(column, optional=True) for column, _ in figures]
     lines = []
     for case in section.cases:
         cells = key_cells(case.setting(section.keys))
@@ -47,20 +45,14 @@ def times(section: Section) -> Table | None:
 
 def overall(section: Section) -> Table | None:
     """A line for each backend, over all the shapes."""
-    if (
-        len(section.kinds) < 2
-        or len(section.cases) < 2
-        or not any(r.ranking for r in section.cases)
-    ):
+    if min(len(section.kinds), len(section.cases)) < 2 or not any(c.ranking for c in section.cases):
         return None
     columns = [Column("backend", numeric=False), Column("timed"), Column("wins"), Column("ties")]
     if section.baseline:
         columns += [Column("speedup", f"vs {section.baseline}"), Column("least"), Column("most")]
     lines = []
     for name, kind in section.kinds.items():
-        cases = [
-            case for case, backend, row in section.timed if backend == name and is_comparable(row)
-        ]
+        cases = [e.case for e in section.timed if e.backend == name and is_comparable(e.row)]
         wins = sum(case.winner == name for case in cases)
         ties = sum(name in case.leaders for case in cases) - wins
         cells = [name if kind in ("exact", "") else f"{name} ({kind})", f"{len(cases):,}"]
@@ -88,7 +80,7 @@ def cold_over_warm(section: Section) -> Table | None:
 
 
 def stages(section: Section) -> Table | None:
-    staged = [entry for entry in section.timed if entry[2]["stages"]]
+    staged = [entry for entry in section.timed if entry.row["stages"]]
     if not staged:
         return None
     unit, scale = _time_unit(section)
@@ -146,11 +138,8 @@ def _figures(section: Section) -> list[tuple[Column, str]]:
 
 def throughput(section: Section) -> tuple[str, str] | None:
     """The column and the unit of the rate that limits most of the section's shapes."""
-    heavy = [
-        row["flops"] / row["bytes"] > 100  # FLOPs a byte: near the ridge of today's GPUs
-        for _, _, row in section.timed
-        if row["flops"] and row["bytes"]
-    ]
+    # Over 100 FLOPs a byte is near the ridge of today's GPUs.
+    heavy = [r["flops"] / r["bytes"] > 100 for *_, r in section.timed if r["flops"] and r["bytes"]]
     if section.has("tflops") and (sum(heavy) * 2 > len(heavy) or not section.has("gb_s")):
         return "tflops", "TFLOP/s"
     return ("gb_s", "GB/s") if section.has("gb_s") else None

@@ -1,50 +1,52 @@
-"""Turns a plot into an image. matplotlib is imported only when one is drawn.
-
-Margins are worked out from the labels' lengths, as matplotlib's own layout would double the time.
-"""
+"""A plot's image, and each backend's style in it. matplotlib is imported only to draw."""
 
 from __future__ import annotations
 
 import io
-import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from sweeper.report import formatting as fmt
-from sweeper.report.render.palette import Style
+from sweeper.report.analysis.cases import Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.axis import Axis
 
-_INK, _GRID = "#39414d", "#e6e9ee"
-_WIDTH, _CHARACTER, _TEXT_LINE = 5.6, 0.074, 0.2  # inches
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a name with dollar signs is still a name
-    "svg.fonttype": "none",
-    "svg.hashsalt": "sweeper",
-    "font.size": 9.5,
-    "font.sans-serif": ["DejaVu Sans"],
-    "text.color": _INK,
-    "axes.labelcolor": _INK,
-    "axes.edgecolor": "#aab1bb",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "axes.grid": True,
-    "grid.color": _GRID,
-    "xtick.color": _INK,
-    "ytick.color": _INK,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    "xtick.major.pad": 5,
-    "ytick.major.pad": 5,
-    "lines.linewidth": 1.6,
-    "lines.markersize": 5.5,
-}
+_STYLE_SHEET = Path(__file__).with_name("templates") / "report.mplstyle"
+
+# Okabe and Ito's colours less the yellow, then some of Paul Tol's: both suit colour-blind readers.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222"]
+_COLOURS += ["#882255", "#999933", "#332288", "#888888"]
+_MARKERS = "osD^vPX<>"
+
+
+@dataclass(frozen=True)
+class Style:
+    label: str
+    colour: str
+    marker: str = "s"
+    hollow: bool = False  # it cannot win
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        """The arguments of `Axes.plot` for its points."""
+        face = "none" if self.hollow else self.colour
+        return {"color": self.colour, "marker": self.marker, "markerfacecolor": face}
+
+
+def palette(sections: Iterable[Section]) -> dict[str, Style]:
+    kinds = {name: kind for section in sections for name, kind in section.condensed.kinds.items()}
+    styles = {}
+    for (name, kind), colour, marker in zip(kinds.items(), cycle(_COLOURS), cycle(_MARKERS)):
+        hollow = kind in ("bound", "approximate")
+        styles[name] = Style(f"{name} ({kind})" if hollow else name, colour, marker, hollow)
+    return styles
 
 
 @dataclass(frozen=True)
@@ -57,104 +59,46 @@ class Plot:
 
 
 def render(plot: Plot, kind: Literal["svg", "png"], heading: str = "") -> bytes:
-    import matplotlib
-
-    # A user's matplotlibrc may ask for LaTeX, or for white text.
-    defaults = {k: v for k, v in dict.items(matplotlib.rcParamsDefault) if k != "backend"}
-    with warnings.catch_warnings(action="ignore"), matplotlib.rc_context(defaults | _STYLE):
-        image = io.BytesIO()
-        metadata = {"Date": None} if kind == "svg" else None
-        _figure(plot, heading).savefig(image, format=kind, dpi=200, metadata=metadata)
-    return image.getvalue()
-
-
-def marks(style: Style) -> dict[str, Any]:
-    """The arguments of `Axes.plot` for a backend's points."""
-    face = "none" if style.hollow else style.colour
-    return {"color": style.colour, "marker": style.marker, "markerfacecolor": face}
-
-
-def log_axis(
-    axes: Axes, which: Literal["x", "y"], shown: Iterable[float], write: Callable[[float], str]
-) -> None:
-    """A logarithmic axis around `shown`, with a handful of ticks at round numbers."""
-    from matplotlib.ticker import MaxNLocator
-
-    ordered = sorted(shown)
-    margin = max(ordered[-1] / ordered[0], 2) ** 0.06
-    low, high = ordered[0] / margin, ordered[-1] * margin
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)):
-        ticks = [s * 10.0**d for d in decades for s in steps if low <= s * 10.0**d <= high]
-        if len(ticks) >= (3 if steps == (1, 2, 5) else 4):
-            break
-    else:  # so short a stretch is nearly linear
-        even = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-        ticks = [tick for tick in even if low <= tick <= high]
-    ticked_axis(axes, which, (low, high), ticks, write)
-
-
-def ticked_axis(
-    axes: Axes,
-    which: Literal["x", "y"],
-    limits: tuple[float, float],
-    ticks: Sequence[float],
-    write: Callable[[float], str],
-) -> None:
-    """An axis with some of `ticks`, logarithmic unless it reaches down to 0."""
-    shown = ticks[:: max(1, math.ceil(len(ticks) / 7))]
-    scale = "log" if limits[0] > 0 else "linear"
-    axes.set(**{f"{which}scale": scale, f"{which}lim": limits})
-    axis = axes.xaxis if which == "x" else axes.yaxis
-    axis.set_ticks([], minor=True)
-    axis.set_ticks(shown, [write(tick) for tick in shown])
-
-
-def _figure(plot: Plot, heading: str) -> Figure:
+    from matplotlib import style
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    labels = [_label(style.label, 34) for style in plot.legend]
-    names = [_label(line, 32) for line in plot.lines]
-    titles = textwrap.wrap(fmt.plain(heading), 72, max_lines=4)
-    across = _legend_columns(labels)
-    above = 0.12 + _TEXT_LINE * len(titles)
-    top = above + 0.08 + _TEXT_LINE * math.ceil(len(labels) / across)
-    left = 0.2 + _CHARACTER * max(map(len, names)) if names else 0.85
-    body = max(0.22 * len(names), min(0.55 * len(names), 2.6)) if names else 2.6
-    height = top + body + 0.55
-
-    figure = Figure(figsize=(_WIDTH, height))
-    axes = figure.add_axes((left / _WIDTH, 0.55 / height, 1 - (left + 0.3) / _WIDTH, body / height))
-    if names:
-        axes.set_yticks(range(len(names)), names)
-        axes.set_ylim(len(names) - 0.5, -0.5)
-    plot.draw(axes)
-    axes.set(xlabel=_label(axes.get_xlabel(), 60), ylabel=_label(axes.get_ylabel(), 36))
-    figure.text(0.02, 1 - 0.1 / height, "\n".join(titles), va="top")
-    if labels:
-        legend = figure.legend(
-            [Line2D([], [], linestyle="", **marks(style)) for style in plot.legend],
-            ["-"] * len(labels),  # a label that starts with an underscore would be left out
-            loc="upper center",
-            bbox_to_anchor=(0.5, 1 - (above - 0.1) / height),
-            ncols=across,
-            frameon=False,
-            borderaxespad=0,
-            handlelength=1,
-            handletextpad=0.4,
-            columnspacing=1.2,
-        )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(label)
-    return figure
+    # The style is reset first, as a user's matplotlibrc may ask for LaTeX, or for white text.
+    with warnings.catch_warnings(action="ignore"), style.context(_STYLE_SHEET, after_reset=True):
+        labels = [f" {_label(one.label)}" for one in plot.legend]  # a leading _ would hide one
+        across = max(1, min(len(labels), 62 // (max(map(len, labels), default=0) + 3)))
+        titles = textwrap.wrap(fmt.plain(heading), 72, max_lines=4)
+        body = max(0.22 * len(plot.lines), min(0.55 * len(plot.lines), 2.6)) or 2.6  # inches
+        height = body + 0.8 + 0.2 * (len(titles) + len(labels) / across)
+        figure = Figure(figsize=(5.6, height), layout="constrained")
+        axes = figure.add_subplot()
+        if plot.lines:
+            axes.set_yticks(range(len(plot.lines)), list(map(_label, plot.lines)))
+            axes.set_ylim(len(plot.lines) - 0.5, -0.5)
+        plot.draw(axes)
+        axes.set(xlabel=_label(axes.get_xlabel()), ylabel=_label(axes.get_ylabel()))
+        if titles:
+            figure.suptitle("\n".join(titles), x=0.02, ha="left", fontsize="medium")
+        if labels:
+            handles = [Line2D([], [], linestyle="", **one.marks) for one in plot.legend]
+            figure.legend(handles, labels, loc="outside lower center", ncols=across)
+        image = io.BytesIO()
+        figure.savefig(image, format=kind, dpi=200, metadata={"Date": None})
+    return image.getvalue()
 
 
-def _legend_columns(labels: Sequence[str]) -> int:
-    if sum(0.36 + _CHARACTER * len(label) for label in labels) <= _WIDTH:
-        return max(1, len(labels))
-    return max(1, int(_WIDTH / (0.36 + _CHARACTER * max(map(len, labels)))))
+def log_axis(axis: Axis, write: Callable[[float], str], label: str) -> None:
+    """Call it after the data is drawn."""
+    from matplotlib import ticker
+
+    axis.axes.set(**{f"{'x' if axis is axis.axes.xaxis else 'y'}scale": "log"})
+    low, high = axis.get_data_interval()
+    steps = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 2, 5) if high < 200 * low else (1,)
+    axis.set_major_locator(ticker.LogLocator(subs=steps))
+    axis.set_minor_locator(ticker.NullLocator())
+    axis.set_major_formatter(lambda value, _: write(value))
+    axis.set_label_text(label)
 
 
-def _label(text: str, width: int) -> str:
-    return fmt.clip(fmt.plain(text), width)
+def _label(text: str) -> str:
+    return fmt.clip(fmt.plain(text), 36)

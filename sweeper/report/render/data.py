@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -38,8 +39,6 @@ def _portable(content: Any) -> Any:
 def _field(content: Any) -> Any:
     if isinstance(content, list | tuple | dict):
         return json.dumps(_portable(content))
-    if isinstance(content, str) and (
-        content.lstrip().startswith(("=", "+", "-", "@")) or content.startswith(("\t", "\r"))
-    ):
+    if isinstance(content, str) and re.match(r"[\t\r]|\s*[-=+@]", content):
         return f"'{content}"  # or a spreadsheet would run it as a formula
     return content.isoformat() if isinstance(content, datetime) else content

@@ -2,14 +2,13 @@
 
 import base64
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Section
-from sweeper.report.render.canvas import render
-from sweeper.report.render.palette import palette
+from sweeper.report.render.canvas import palette, render
 from sweeper.report.render.plots import plots
 
 _MOST_ON_A_PAGE = 24  # but each section gets a few, up to twice as many in all
@@ -17,27 +16,19 @@ _MOST_IN_A_SECTION = 12
 MOST_FILES = 200
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     title: str
     caption: str
     uri: str | None  # None if it could not be drawn; the caption then says why
 
 
-@dataclass(frozen=True)
-class Gallery:
-    images: list[Image]
-    left_out: int
-
-
-def galleries(sections: Sequence[Section]) -> list[Gallery]:
-    """The images of each section. A plot that fails costs only itself."""
+def galleries(sections: Sequence[Section]) -> Iterator[tuple[list[Image], int]]:
+    """Each section's images, and how many are left out. A plot that fails costs only itself."""
     styles = palette(sections)
     each = max(2, min(_MOST_IN_A_SECTION, _MOST_ON_A_PAGE // max(len(sections), 1)))
     room = 2 * _MOST_ON_A_PAGE
-    per_section = []
     for section in sections:
-        wanted = plots(section, styles)
+        wanted = plots(section.condensed, styles)
         images = []
         for plot in wanted[: min(each, room)]:
             try:
@@ -46,14 +37,13 @@ def galleries(sections: Sequence[Section]) -> list[Gallery]:
             except Exception as error:
                 images.append(Image(plot.title, f"Could not be drawn: {error!r}", None))
         room -= len(images)
-        per_section.append(Gallery(images, len(wanted) - len(images)))
-    return per_section
+        yield images, len(wanted) - len(images)
 
 
 def save_plots(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
     """Write PNG files into `folder`. Returns how many were written, and how many left out."""
     styles = palette(sections)
-    wanted = [(section, plot) for section in sections for plot in plots(section, styles)]
+    wanted = [(section, plot) for section in sections for plot in plots(section.condensed, styles)]
     folder.mkdir(parents=True, exist_ok=True)
     for number, (section, plot) in enumerate(wanted[:MOST_FILES], 1):
         name = re.sub(r"[^a-z0-9_]+", "-", f"{section.title} {plot.title}".lower())[:100].strip("-")

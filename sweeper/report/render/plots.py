@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import geometric_mean, mean, median
+from statistics import geometric_mean, median
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.cases import CaseResults, Section, Setting
-from sweeper.report.analysis.rows import grouped, interval, is_comparable, is_timed
+from sweeper.report.analysis.cases import CaseResults, Entry, Section, Setting
 from sweeper.report.analysis.tables import throughput
-from sweeper.report.render.canvas import Plot, log_axis, marks, ticked_axis
-from sweeper.report.render.palette import Style
+from sweeper.report.render.canvas import Plot, Style, log_axis
+from sweeper.report.rows import grouped, interval, is_comparable, is_timed
 from sweeper.results.schema import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Styles = Mapping[str, Style]
+Cases = Sequence[CaseResults]
+Measure = tuple[str, str, str]  # a name, its column, and the label of its axis
 
 _INTERVAL = "the median's 95% interval, or under 6 samples their range"
 _MOST_LINES = 32  # of a chart with a line for each shape
@@ -27,265 +29,187 @@ _FEW_SERIES = 3
 _MOST_MARKS = 1500  # of one backend in a cloud of points
 _GUIDE: dict[str, Any] = {"color": "#6b7480", "linewidth": 1, "zorder": 1.5}
 _STAGE_COLOURS = ("#c3cad5", "#3b4556", "#8592a6", "#e2d5b5", "#8a7a55")  # none is a backend's
+_RATIO = "{:g}x".format
 
 
 def plots(section: Section, styles: Styles) -> list[Plot]:
-    """The section's plots, the most telling first. Nothing is drawn yet."""
+    """The section's plots, the most useful first. Nothing is drawn yet."""
     if not section.timed:
         return []
-    whole = [*_roofline(section, styles), *_ranks(section, styles)]
+    whole = [*_rooflines(section, styles), *_ranks(section, styles)]
+    speedups = _speedups(section, styles)
     if len(section.cases) == 1:
         chosen = [_by_backend(section, styles), *whole]
     elif (axis := _swept_axis(section)) is None:
-        chosen = [*_speedups(section, styles), *_by_shape(section, styles), *whole]
+        chosen = [*speedups, *_by_shape(section, styles), *whole]
     elif len(section.along(axis)) <= _FEW_SERIES:
-        chosen = [*_along(section, axis, styles), *_speedups_along(section, axis, styles), *whole]
+        curves = _along(section, axis, _measures(section), styles)
+        speedup = [("Speedup", "speedup", f"speedup over {section.baseline}")] if speedups else []
+        chosen = [*curves, *_along(section, axis, speedup, styles), *whole]
     else:
-        chosen = [*_speedups(section, styles), *whole, *_along(section, axis, styles)]
-    stages = list(_stages(section))
+        chosen = [*speedups, *whole, *_along(section, axis, _measures(section), styles)]
+    staged = [entry for entry in section.timed if entry.row["stages"]]
+    stages = [_stages(page, section.keys) for page in _pages(staged)]
     return [*stages[:1], *chosen, *stages[1:]]
 
 
 def _swept_axis(section: Section) -> str | None:
     """The parameter along which most shapes lie in series of at least three."""
     for axis in section.axes:
-        if 2 * sum(len(r) for r in section.along(axis).values() if len(r) >= 3) > len(
-            section.cases
-        ):
+        in_series = sum(len(cases) for cases in section.along(axis).values() if len(cases) >= 3)
+        if 2 * in_series > len(section.cases):
             return axis
     return None
 
 
-def _along(section: Section, axis: str, styles: Styles) -> Iterator[Plot]:
+def _measures(section: Section) -> list[Measure]:
     measures = [("Time", "median_us", "median time")]
     if section.has("busbw_gb_s"):
-        measures.append(("busbw", "busbw_gb_s", "busbw, GB/s"))
-    elif rate := throughput(section):
-        measures.append(("Throughput", *rate))
+        return [*measures, ("busbw", "busbw_gb_s", "busbw, GB/s")]
+    return [*measures, ("Throughput", *rate)] if (rate := throughput(section)) else measures
+
+
+def _along(section: Section, axis: str, measures: list[Measure], styles: Styles) -> Iterator[Plot]:
     for setting, cases in section.along(axis).items():
+        cases = sorted(cases, key=lambda case: case.facets[axis])
         for name, column, label in measures:
-            yield from _curves(cases, axis, column, label, _over(name, axis, setting), styles)
+            yield from _curves(cases, axis, (_title(name, axis, setting), column, label), styles)
 
 
-def _speedups_along(section: Section, axis: str, styles: Styles) -> Iterator[Plot]:
-    if _speedup_rows(section):
-        label = f"speedup over {section.baseline}"
-        for setting, cases in section.along(axis).items():
-            yield from _curves(
-                cases, axis, "speedup", label, _over("Speedup", axis, setting), styles
-            )
-
-
-def _over(name: str, axis: str, setting: Setting) -> str:
-    return f"{name} by {fmt.title(axis)}: {fmt.settings(setting)}".removesuffix(": ")
-
-
-def _curves(
-    cases: Sequence[CaseResults], axis: str, column: str, label: str, title: str, styles: Styles
-) -> Iterator[Plot]:
-    cases = sorted(cases, key=lambda case: case.facets[axis])
-    xs = [case.facets[axis] for case in cases]
-    # backend -> [shape, (value, one end of its interval, the other)], NaN where there is none
-    curves = {
-        name: np.array([_with_interval(case.rows.get(name), column) for case in cases])
-        for name in styles
-        if any(name in r.rows and is_timed(r.rows[name]) and r.rows[name][column] for r in cases)
-    }
+def _curves(cases: Cases, axis: str, measure: Measure, styles: Styles) -> Iterator[Plot]:
+    title, column, label = measure
+    xs, series = [case.facets[axis] for case in cases], _series(cases, column, styles)
 
     def draw(axes: Axes) -> None:
-        for name, curve in curves.items():
-            style = styles[name]
+        from matplotlib.ticker import FixedLocator
+
+        for style, (values, low, high) in series.items():
             dashes, every = "--" if style.hollow else "-", 1 + len(xs) // 40
-            axes.plot(xs, curve[:, 0], linestyle=dashes, markevery=every, **marks(style))
-            axes.fill_between(xs, curve[:, 1], curve[:, 2], color=style.colour, alpha=0.2, lw=0)
-        margin = (xs[-1] / xs[0]) ** 0.04 if xs[0] > 0 and xs[1:] else 1.1
-        start = xs[0] / margin if xs[0] > 0 else xs[0] - 0.04 * (xs[-1] - xs[0] or 1)
-        ticked_axis(axes, "x", (start, xs[-1] * margin), _spaced(xs), lambda x: fmt.value(axis, x))
-        shown = np.concatenate(list(curves.values())).ravel()
+            axes.plot(xs, values, linestyle=dashes, markevery=every, **style.marks)
+            axes.fill_between(xs, low, high, color=style.colour, alpha=0.2, lw=0)
+        if xs[0] > 0 and median(xs) < 0.45 * (xs[0] + xs[-1]):  # the values grow by a factor
+            log_axis(axes.xaxis, str, "")
+        axes.xaxis.set_major_locator(FixedLocator(xs, nbins=6))
+        axes.xaxis.set_major_formatter(lambda x, _: fmt.value(axis, type(xs[-1])(x)))
+        axes.set(xlabel=fmt.title(axis), ylabel=label)
         if column in ("median_us", "speedup"):
-            write = _time_tick if column == "median_us" else _ratio_tick
-            log_axis(axes, "y", shown[shown > 0], write)
+            log_axis(axes.yaxis, _time_tick if column == "median_us" else _RATIO, label)
         else:
             axes.set_ylim(bottom=0)
-        axes.set(xlabel=fmt.title(axis), ylabel=label)
 
-    caption = "" if column == "speedup" else f"Bands are {_INTERVAL}."
-    if curves:
-        yield Plot(title, caption, draw, [styles[name] for name in curves])
+    if series:
+        yield Plot(title, "" if column == "speedup" else f"Bands are {_INTERVAL}.", draw, [*series])
 
 
-def _with_interval(row: Row | None, column: str) -> tuple[float, float, float]:
-    if row is None or not is_timed(row) or not row[column]:
-        return np.nan, np.nan, np.nan
-    if column == "median_us":
-        return row[column], *interval(row)
-    if column == "speedup":
-        return row[column], row[column], row[column]
-    low, high = (row[column] * row["median_us"] / end for end in interval(row))
-    return row[column], low, high
+def _series(cases: Cases, column: str, styles: Styles) -> dict[Style, Any]:
+    """For each backend that has any: its values, and the ends of their intervals, by case."""
 
+    def with_interval(row: Row | None) -> tuple[float, ...]:
+        if row is None or not is_timed(row) or not row[column]:
+            return np.nan, np.nan, np.nan
+        power = {"median_us": 1, "speedup": 0}.get(column, -1)  # a rate falls as the time grows
+        return row[column], *(row[column] * (t / row["median_us"]) ** power for t in interval(row))
 
-def _spaced(xs: Sequence[float]) -> list[float]:
-    """Those of `xs` whose labels have room on the axis."""
-    places = np.log(xs) if xs[0] > 0 else np.array(xs)
-    kept = [0]
-    for index, place in enumerate(places):
-        if place - places[kept[-1]] > (places[-1] - places[0]) / 7.5:
-            kept.append(index)
-    return [xs[index] for index in kept]
+    arrays = {name: np.array([with_interval(c.rows.get(name)) for c in cases]) for name in styles}
+    return {styles[name]: array.T for name, array in arrays.items() if not np.isnan(array).all()}
 
 
 def _by_backend(section: Section, styles: Styles) -> Plot:
-    rows = {name: section.cases[0].rows[name] for name in section.kinds}
+    rows = {styles[name]: section.cases[0].rows[name] for name in section.kinds}
 
     def draw(axes: Axes) -> None:
-        for y, (name, row) in enumerate(rows.items()):
-            style = styles[name]
-            axes.barh(
-                y,
-                row["median_us"],
-                0.62,
-                color=style.colour,
-                ec=style.colour,
-                fill=not style.hollow,
-            )
+        for y, (style, row) in enumerate(rows.items()):
+            colour = style.colour
+            axes.barh(y, row["median_us"], 0.62, color=colour, ec=colour, fill=not style.hollow)
             axes.hlines(y, *interval(row), color="black")
         _time_from_zero(axes)
 
-    caption = f"Black lines are {_INTERVAL}."
-    return Plot("Time by backend", caption, draw, lines=[styles[name].label for name in rows])
+    lines = [style.label for style in rows]
+    return Plot("Time by backend", f"Black lines are {_INTERVAL}.", draw, lines=lines)
 
 
 def _by_shape(section: Section, styles: Styles) -> Iterator[Plot]:
-    groups: dict[Setting, list[CaseResults]] = {(): section.cases}
-    if len(section.cases) > _MOST_LINES and section.keys[1:]:
-        groups = grouped(section.cases, lambda case: case.setting(section.keys[:1]))
-    for setting, cases in groups.items():
-        keys = section.keys[len(setting) :]
-        for start in range(0, len(cases), _MOST_LINES):
+    split = int(len(section.cases) > _MOST_LINES and len(section.keys) > 1)  # by the first key
+    for setting, cases in grouped(section.cases, lambda c: c.setting(section.keys[:split])).items():
+        for page in _pages(cases):
             for column, name in (("median_us", "Time"), ("roofline_pct", "Share of the roofline")):
-                page = cases[start : start + _MOST_LINES]
-                yield from _dots(page, keys, column, _over(name, "shape", setting), styles)
+                title = _title(name, "shape", setting)
+                yield from _dots(page, section.keys[split:], column, title, styles)
 
 
-def _speedup_rows(section: Section) -> dict[str, list[float]]:
-    speedups: dict[str, list[float]] = {}
-    for _, name, row in section.timed:
-        if row["speedup"] and is_comparable(row) and name != section.baseline:
-            speedups.setdefault(name, []).append(row["speedup"])
-    return speedups
-
-
-def _speedups(section: Section, styles: Styles) -> Iterator[Plot]:
-    if not (speedups := _speedup_rows(section)):
-        return
-    title = f"Speedup over {section.baseline}"
-    if len(section.cases) <= _MOST_LINES:
-        yield from _dots(
-            section.cases,
-            section.keys,
-            "speedup",
-            title,
-            {n: styles[n] for n in styles if n in speedups},
-        )
-        return
+def _speedups(section: Section, styles: Styles) -> list[Plot]:
+    entries = (e for e in section.timed if e.row["speedup"] and is_comparable(e.row))
+    rivals = grouped((e for e in entries if e.backend != section.baseline), lambda e: e.backend)
+    title, shown = f"Speedup over {section.baseline}", {n: styles[n] for n in styles if n in rivals}
+    if not rivals or len(section.cases) <= _MOST_LINES:
+        return list(_dots(section.cases, section.keys, "speedup", title, shown))
 
     def draw(axes: Axes) -> None:
-        for y, (name, ratios) in enumerate(speedups.items()):
-            shown = _thinned(ratios)
-            jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(shown))
-            axes.plot(
-                shown, y + jitter, ".", color=styles[name].colour, alpha=0.3, markeredgewidth=0
-            )
+        for y, (name, style) in enumerate(shown.items()):
+            ratios = [entry.row["speedup"] for entry in rivals[name]]
+            jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(dots := _thinned(ratios)))
+            axes.plot(dots, y + jitter, ".", color=style.colour, alpha=0.3, markeredgewidth=0)
             axes.plot([geometric_mean(ratios)] * 2, [y - 0.4, y + 0.4], color="black")
         axes.axvline(1, **_GUIDE)
-        log_axis(
-            axes, "x", [1, *(item for ratios in speedups.values() for item in ratios)], _ratio_tick
-        )
-        axes.set_xlabel("speedup")
+        log_axis(axes.xaxis, _RATIO, "speedup")
 
-    lines = [styles[name].label for name in speedups]
-    yield Plot(title, "A dot is a shape, and the bar is the geometric mean.", draw, lines=lines)
+    lines = [style.label for style in shown.values()]
+    return [Plot(title, "A dot is a shape, and the bar is the geometric mean.", draw, lines=lines)]
 
 
-def _dots(
-    cases: Sequence[CaseResults], keys: Sequence[str], column: str, title: str, styles: Styles
-) -> Iterator[Plot]:
+def _dots(cases: Cases, keys: list[str], column: str, title: str, styles: Styles) -> Iterator[Plot]:
     """A line for each shape, with a mark on it for each backend."""
-    # backend -> [shape, (value, one end of its interval, the other)]
-    series = {n: np.array([_with_interval(r.rows.get(n), column) for r in cases]) for n in styles}
-    dots = {name: points for name, points in series.items() if not np.isnan(points).all()}
+    series = _series(cases, column, styles)
 
     def draw(axes: Axes) -> None:
-        for index, (name, points) in enumerate(dots.items()):
-            ys = np.arange(len(cases)) + 0.4 * ((index + 0.5) / len(dots) - 0.5)
-            axes.hlines(ys, points[:, 1], points[:, 2], color=styles[name].colour, linewidth=1.2)
-            axes.plot(points[:, 0], ys, linestyle="", **marks(styles[name]))
-        shown = np.concatenate(list(dots.values())).ravel()
+        for index, (style, (values, low, high)) in enumerate(series.items()):
+            ys = np.arange(len(cases)) + 0.4 * ((index + 0.5) / len(series) - 0.5)
+            axes.hlines(ys, low, high, color=style.colour, linewidth=1.2)
+            axes.plot(values, ys, linestyle="", **style.marks)
         if column == "speedup":
             axes.axvline(1, **_GUIDE)
-            log_axis(axes, "x", [1, *shown[shown > 0]], _ratio_tick)
-            axes.set_xlabel("speedup (right is faster)")
+            log_axis(axes.xaxis, _RATIO, "speedup (right is faster)")
         elif column == "roofline_pct":
             axes.axvline(100, **_GUIDE)
             axes.set(xlim=(0, None), xlabel="% of the roofline")
         else:
-            log_axis(axes, "x", shown[shown > 0], _time_tick)
-            axes.set_xlabel("median time (left is faster)")
+            log_axis(axes.xaxis, _time_tick, "median time (left is faster)")
 
-    if dots:
+    if series:
         caption = _key_to(keys) + ("" if column == "speedup" else f"Bars are {_INTERVAL}.")
-        lines = [_short_name(case, keys) for case in cases]
-        yield Plot(title, caption.strip(), draw, [styles[name] for name in dots], lines)
+        yield Plot(title, caption.strip(), draw, [*series], [_short_name(c, keys) for c in cases])
 
 
-def _roofline(section: Section, styles: Styles) -> Iterator[Plot]:
+def _rooflines(section: Section, styles: Styles) -> Iterator[Plot]:
     needed = ("flops", "bytes", "tflops", "ceiling_gb_s", "ceiling_tflops")
-    entries = [
-        e for e in section.timed if is_comparable(e[2]) and all(e[2][name] for name in needed)
-    ]
-    for dtype, group in grouped(entries, lambda entry: entry[2]["dtype"]).items():
-        title = f"Roofline: {dtype}" if "dtype" in section.keys else "Roofline"
-        yield _roofline_of(grouped(group, lambda entry: entry[1]), title, styles)
+    entries = [e for e in section.timed if is_comparable(e.row) and all(map(e.row.get, needed))]
+    for dtype, group in grouped(entries, lambda entry: entry.row["dtype"]).items():
+        yield _roofline(group, "Roofline" + f": {dtype}" * ("dtype" in section.keys), styles)
 
 
-def _roofline_of(
-    entries: Mapping[str, Sequence[tuple[CaseResults, str, Row]]], title: str, styles: Styles
-) -> Plot:
-    rows = [row for group in entries.values() for _, _, row in group]
-    copy = median(row["ceiling_gb_s"] for row in rows)
-    matmul = median(row["ceiling_tflops"] for row in rows)
+def _roofline(entries: Sequence[Entry], title: str, styles: Styles) -> Plot:
+    copy = median(entry.row["ceiling_gb_s"] for entry in entries)
+    matmul = median(entry.row["ceiling_tflops"] for entry in entries)
+    by_style = grouped(entries, lambda entry: styles[entry.backend])
 
     def draw(axes: Axes) -> None:
-        intensities = [row["flops"] / row["bytes"] for row in rows]
-        ridge = matmul / copy * 1e3
-        xs = [min(*intensities, ridge) / 2, ridge, max(*intensities, ridge) * 2]
-        roof = [xs[0] * copy / 1e3, matmul, matmul]
-        axes.plot(xs, roof, **_GUIDE)
-        for name, group in entries.items():
-            points = _thinned([(row["flops"] / row["bytes"], row["tflops"]) for _, _, row in group])
-            axes.plot(*zip(*points, strict=True), linestyle="", alpha=0.85, **marks(styles[name]))
-        log_axis(axes, "x", xs, "{:,g}".format)
-        log_axis(axes, "y", [*roof, *(row["tflops"] for row in rows)], "{:,g}".format)
-        axes.set(xlabel="FLOPs a byte", ylabel="TFLOP/s")
+        for style, group in by_style.items():
+            points = _thinned([(row["flops"] / row["bytes"], row["tflops"]) for *_, row in group])
+            axes.plot(*zip(*points, strict=True), linestyle="", alpha=0.85, **style.marks)
+        ridge, (low, high) = matmul / copy * 1e3, axes.xaxis.get_data_interval()
+        xs = [min(low, ridge) / 2, ridge, max(high, ridge) * 2]
+        axes.plot(xs, [xs[0] * copy / 1e3, matmul, matmul], **_GUIDE)
+        log_axis(axes.xaxis, "{:,g}".format, "FLOPs a byte")
+        log_axis(axes.yaxis, "{:,g}".format, "TFLOP/s")
 
-    caption = (
-        f"The roof is what the device reached in this run: {fmt.figure(copy)} GB/s in a copy, "
-        f"{fmt.figure(matmul)} TFLOP/s in a matmul."
-    )
-    return Plot(title, caption, draw, [style for name, style in styles.items() if name in entries])
+    roof = f"{fmt.figure(copy)} GB/s in a copy, {fmt.figure(matmul)} TFLOP/s in a matmul"
+    return Plot(title, f"The roof is what the device reached here: {roof}.", draw, [*by_style])
 
 
-def _stages(section: Section) -> Iterator[Plot]:
-    staged = [entry for entry in section.timed if entry[2]["stages"]]
-    for start in range(0, len(staged), _MOST_LINES):
-        yield _stacked(staged[start : start + _MOST_LINES], section.keys)
-
-
-def _stacked(entries: Sequence[tuple[CaseResults, str, Row]], keys: Sequence[str]) -> Plot:
-    rows = [row for _, _, row in entries]
+def _stages(entries: Sequence[Entry], keys: Sequence[str]) -> Plot:
+    rows = [entry.row for entry in entries]
     names = dict.fromkeys(stage for row in rows for stage in row["stages"])
-    styles = [Style(n, _STAGE_COLOURS[i % len(_STAGE_COLOURS)]) for i, n in enumerate(names)]
+    styles = [Style(name, _STAGE_COLOURS[i % len(_STAGE_COLOURS)]) for i, name in enumerate(names)]
 
     def draw(axes: Axes) -> None:
         ys, left = np.arange(len(rows)), np.zeros(len(rows))
@@ -302,38 +226,35 @@ def _stacked(entries: Sequence[tuple[CaseResults, str, Row]], keys: Sequence[str
 
 
 def _ranks(section: Section, styles: Styles) -> Iterator[Plot]:
-    times = [(name, row["median_us_by_rank"]) for _, name, row in section.timed]
-    usable = [
-        (name, medians) for name, medians in times if medians and len(medians) > 1 and all(medians)
-    ]
-    for count, entries in grouped(usable, lambda entry: len(entry[1])).items():
-        by_backend = grouped(entries, lambda entry: entry[0])
-        shares = {
-            name: np.array(
-                [np.array(medians) / mean(medians) for _, medians in rows]
-            )  # [row, rank]
-            for name, rows in by_backend.items()
-        }
-        yield _rank_plot(count, shares, styles)
+    usable = [e for e in section.timed if (t := e.row["median_us_by_rank"]) and t[1:] and all(t)]
+    for count, entries in grouped(usable, lambda e: len(e.row["median_us_by_rank"])).items():
+        yield _rank_plot(count, grouped(entries, lambda entry: styles[entry.backend]))
 
 
-def _rank_plot(count: int, shares: Mapping[str, np.ndarray[Any, Any]], styles: Styles) -> Plot:
+def _rank_plot(count: int, by_style: Mapping[Style, Sequence[Entry]]) -> Plot:
     def draw(axes: Axes) -> None:
         axes.axhline(1, **_GUIDE)
-        for index, (name, ratios) in enumerate(shares.items()):
-            xs = np.arange(count) + 0.5 * ((index + 0.5) / len(shares) - 0.5)
-            axes.vlines(xs, ratios.min(0), ratios.max(0), color=styles[name].colour, alpha=0.45)
-            axes.plot(xs, np.median(ratios, 0), linestyle="", **marks(styles[name]))
-        low, high = axes.get_ylim()
-        axes.set(xlim=(-0.5, count - 0.5), ylim=(min(low, 0.9), max(high, 1.1)))
-        axes.set_xticks(range(0, count, 1 + (count - 1) // 16))
-        axes.yaxis.set_major_formatter(lambda y, _: _ratio_tick(y))
-        axes.locator_params("y", nbins=6, steps=[1, 2, 5, 10])
-        axes.set(xlabel="rank", ylabel="time over the ranks' mean")
+        for index, (style, entries) in enumerate(by_style.items()):
+            times = np.array([entry.row["median_us_by_rank"] for entry in entries])  # [row, rank]
+            ratios = times / times.mean(1, keepdims=True)
+            xs = np.arange(count) + 0.5 * ((index + 0.5) / len(by_style) - 0.5)
+            axes.vlines(xs, ratios.min(0), ratios.max(0), color=style.colour, alpha=0.45)
+            axes.plot(xs, np.median(ratios, 0), linestyle="", **style.marks)
+        axes.update_datalim([(0, 0.9), (0, 1.1)])
+        axes.locator_params("x", integer=True)
+        axes.yaxis.set_major_formatter("{x:g}x")
+        axes.set(xlim=(-0.5, count - 0.5), xlabel="rank", ylabel="time over the ranks' mean")
 
     caption = "A mark is the median over the shapes, and its line their range."
-    legend = [style for name, style in styles.items() if name in shares]
-    return Plot(f"Time by rank: {count} ranks", caption, draw, legend)
+    return Plot(f"Time by rank: {count} ranks", caption, draw, [*by_style])
+
+
+def _title(name: str, axis: str, setting: Setting) -> str:
+    return f"{name} by {fmt.title(axis)}: {fmt.settings(setting)}".removesuffix(": ")
+
+
+def _pages(items: Sequence[Any]) -> list[Sequence[Any]]:
+    return [items[start : start + _MOST_LINES] for start in range(0, len(items), _MOST_LINES)]
 
 
 def _short_name(case: CaseResults, keys: Sequence[str]) -> str:
@@ -345,10 +266,8 @@ def _key_to(keys: Sequence[str]) -> str:
 
 
 def _thinned(items: Sequence[Any]) -> Sequence[Any]:
-    """At most `_MOST_MARKS`, picked at random: every nth would follow the sweep's own rhythm."""
-    if len(items) <= _MOST_MARKS:
-        return items
-    return [items[i] for i in np.random.default_rng(0).choice(len(items), _MOST_MARKS, False)]
+    """At most `_MOST_MARKS`, picked at random: every nth could always be the same setting."""
+    return random.Random(0).sample(items, _MOST_MARKS) if len(items) > _MOST_MARKS else items
 
 
 def _time_from_zero(axes: Axes) -> None:
@@ -359,11 +278,4 @@ def _time_from_zero(axes: Axes) -> None:
 
 
 def _time_tick(microseconds: float) -> str:
-    for scale, unit in ((1e6, "s"), (1e3, "ms")):
-        if microseconds >= scale:
-            return f"{microseconds / scale:g} {unit}"
-    return f"{microseconds:g} µs"
-
-
-def _ratio_tick(value: float) -> str:
-    return f"{value:g}x"
+    return fmt.duration(microseconds, "{:g}".format).replace("us", "µs")

@@ -1,0 +1,143 @@
+"""Applies each combination of the swept settings to its composition, and validates the result.
+
+A scenario's parameters stay axes here. There can be a million values, and they need no new config.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from sweeper.config import values
+from sweeper.config.catalog import Catalog
+from sweeper.config.compose import Composition
+from sweeper.config.folders import bad_interpolation
+from sweeper.config.origins import Level
+from sweeper.config.settings import COMMAND_LINE_KEYS, FILE_KEYS, SWEEPABLE_KEYS, Settings
+from sweeper.contract import Param, Scenario
+from sweeper.environment import is_secret
+from sweeper.errors import ConfigError, unknown
+from sweeper.plan import limits
+from sweeper.plan.axes import expand, size
+
+_REFERENCE = re.compile(r"(?<!\\)\$\{([\w.]+)\}")
+_LISTS_THAT_SWEEP = {  # even in a file, as in `nproc: [2, 4]`
+    "tp": Param("count", "", maximum=limits.DIMENSION),
+    "nproc": Param("count", "", maximum=limits.RANKS_PER_NODE),
+}
+
+
+@dataclass(frozen=True)
+class Combination:
+    scenario: Scenario[Any]
+    composition: Composition
+    model: str
+    settings: Settings
+    values: dict[str, Any]  # all keys, interpolated but not validated
+    parameters: dict[str, list[Any]]  # the swept ones, with a value for each Hydra job
+
+    @property
+    def name(self) -> str:
+        return self.composition.scenario
+
+
+def combine(compositions: Sequence[Composition], catalog: Catalog) -> list[Combination]:
+    scenarios = [catalog.scenario(one.scenario, one.plain["module"]) for one in compositions]
+    all_params = {name.lower() for scenario in scenarios for name in scenario.params}
+    combinations: list[Combination] = []
+    for scenario, composition in zip(scenarios, compositions, strict=True):
+        _check_keys(composition, {*map(str.lower, scenario.params)}, all_params)
+        axes = _setting_axes(composition)
+        if len(combinations) + size(axes) > limits.COMBINATIONS:
+            swept = ", ".join(key for key in axes if axes[key][1:])
+            limit = f"the limit of {limits.COMBINATIONS:,} combinations"
+            raise ConfigError(f"the sweep over {swept} is over {limit}")
+        combinations += (_apply(choice, composition, scenario, catalog) for choice in expand(axes))
+    return combinations
+
+
+def _check_keys(composition: Composition, its_params: set[str], all_params: set[str]) -> None:
+    """With several scenarios, a parameter applies to those that have it."""
+    for key, (level, file) in composition.origins.items():
+        head = key.partition(".")[0]
+        params = its_params if level == Level.SCENARIO else all_params
+        if level < Level.PARAMS and head not in {*FILE_KEYS, *params, "hydra"}:
+            raise unknown("key", head, FILE_KEYS | params, file)
+        if level == Level.EXPERIMENT and key == "module":
+            raise ConfigError(f"{file}: `module` belongs in a file of conf/scenario/")
+        axis = composition.axes.get(key)
+        if level < Level.PARAMS or key.startswith("hydra") or (axis and axis.is_group):
+            continue
+        if key not in COMMAND_LINE_KEYS | params and head not in ("env", "options"):
+            raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "")
+        if axis and axis.values[1:] and head == "env" and is_secret(key[4:]):
+            raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
+        if axis and axis.values[1:] and head not in SWEEPABLE_KEYS | params:
+            raise ConfigError(f"{key} cannot be swept: it takes one value for the whole run")
+
+
+def _setting_axes(composition: Composition) -> dict[str, list[Any]]:
+    plain, level = composition.plain, composition.level
+    settings = {k: one for k, one in composition.axes.items() if k == "model" or not one.is_group}
+    axes = {k: one.values for k, one in settings.items() if k.split(".")[0] in FILE_KEYS}
+    # Options, and backends that are not given as lists, race each other in one job.
+    axes |= {key: [axis] for key, axis in axes.items() if key.startswith("options.") and axis[1:]}
+    if axes.get("backends", [])[1:] and list not in map(type, axes["backends"]):
+        axes["backends"] = [axes["backends"]]
+    for key, param in _LISTS_THAT_SWEEP.items():
+        items = [item for value in axes.get(key, [plain[key]]) for item in values.listed(value)]
+        if "${" not in repr(items):
+            axes[key] = values.axis(param, items, composition.where(key))
+    if any(axes.get("hf_config", [plain["hf_config"]])):  # of it and the model, one must yield
+        model_level = max(level("model"), level("models"))
+        if model_level == level("hf_config") >= Level.PARAMS:
+            raise ConfigError("give model= or hf_config=, not both")
+        by_name = model_level > level("hf_config")
+        axes |= {"hf_config": [None]} if by_name else {"model": axes["model"][:1]}
+    return axes
+
+
+def _apply(
+    choice: dict[str, Any], composition: Composition, scenario: Scenario[Any], catalog: Catalog
+) -> Combination:
+    config, model, axes = dict(composition.plain), choice.pop("model"), composition.axes
+    swept = {name: axes[name.lower()].values for name in scenario.params if name.lower() in axes}
+    config |= {name.lower(): axis[0] for name, axis in swept.items()}
+    for key, value in choice.items():
+        head, _, tail = key.partition(".")
+        if tail:
+            section = values.read(dict[str, Any], config[head] or {}, composition.where(head))
+            value = section | {tail: value}
+        config[head] = value
+
+    unresolved = config | {"sweeps": {k: swept[k] for k in swept if "${" in axes[k.lower()].text}}
+    if "${" in repr(unresolved):
+        # `${model.q_heads}` sees the model's whole geometry, though `model` holds only changes.
+        changes = values.read(dict[str, Any], config["model"], composition.where("model"))
+        if "${model." in repr(unresolved):
+            source = config["hf_config"]
+            base = catalog.hf_model(str(source)) if source else catalog.model(model)
+            unresolved["model"] = base.geometry | changes
+        config = _interpolate(unresolved, composition)
+        config["model"] = {key: config["model"][key] for key in changes}
+        swept |= config.pop("sweeps")
+    keys = {key: config[key] for key in Settings.model_fields}
+    settings = values.read(Settings, keys, composition.where)
+    return Combination(scenario, composition, model, settings, config, swept)
+
+
+def _interpolate(config: dict[str, Any], composition: Composition) -> Any:
+    for key in set(_REFERENCE.findall(repr(config))):
+        target: Any = config
+        for part in key.split("."):
+            target = target.get(part) if isinstance(target, dict) else None
+        if _REFERENCE.search(repr(target)):  # a chain of them can grow without bound
+            raise ConfigError(f"{composition.where(key)} holds a ${{...}}, so no other may name it")
+    try:
+        return OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+    except OmegaConfBaseException as error:
+        key = str(error.full_key).partition("[")[0]
+        raise bad_interpolation(error, composition.where(key)) from error

@@ -1,0 +1,116 @@
+"""Resolves one combination into the JobConfig that the planner takes."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from sweeper.config import values
+from sweeper.config.backends import Registry
+from sweeper.config.catalog import Catalog
+from sweeper.config.combinations import Combination
+from sweeper.config.model import Model, one_rank
+from sweeper.config.origins import PARAMS, Level, flatten, under
+from sweeper.config.overrides import key_of, literal
+from sweeper.config.placement import Cluster
+from sweeper.config.shapes import ShapeReader
+from sweeper.environment import is_secret
+from sweeper.errors import ConfigError
+from sweeper.plan.build import JobConfig, Note
+from sweeper.plan.plan import Job, Timing
+
+_FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
+# The other keys are spelled out for each row, or must not pass to a command for one row.
+_IN_RERUN = re.compile(
+    r"hf_config|tp|nproc|share_gpu|inline|timeout|seed|profile|(model|timing|env)\..+"
+)
+_RULE = {"timing.precision", "timing.max_time"}
+
+
+def resolve_job(
+    combination: Combination, registry: Registry, device: str, cluster: Cluster, note: Note
+) -> JobConfig:
+    settings, scenario = combination.settings, combination.scenario
+    model = _model(combination, registry.catalog) if scenario.geometry else None
+    for remark in model.notes if model else ():
+        note(remark)
+    geometry = one_rank(model, scenario.geometry, settings.tp) if model else {}
+
+    reader = ShapeReader(combination, device, note)
+    shapes = list({repr(axes): axes for axes in reader.listed()}.values())
+    labels = {axes["label"][0] for axes in shapes} - {None}
+    if settings.only is not None:
+        wanted = [str(label).lower() for label in values.listed(settings.only)]
+        shapes = [axes for axes in shapes if str(axes["label"][0]).lower() in wanted]
+
+    if (listed := settings.on(device, "backends")) is None:
+        raise ConfigError(f"the scenario {combination.name} lists no `backends`, and none is given")
+    backends = registry.choose(listed, scenario.interface, settings, note)
+    job = Job(
+        scenario=combination.name,
+        module=combination.values["module"],
+        columns={k: k + "_bytes" * (p.kind == "bytes") for k, p in scenario.params.items()},
+        model=model.name if model else None,
+        geometry=geometry,
+        tp=settings.tp if "q_heads" in scenario.geometry else None,
+        backends=backends,
+        baseline=registry.baseline(settings.on(device, "baseline"), backends, note),
+        nproc=settings.nproc,
+        nnodes=cluster.nnodes,
+        share_gpu=settings.share_gpu and device != "cpu",
+        env={name: str(value) for name, value in settings.env.items() if not is_secret(name)},
+        timing=_timing(combination, reader.preset),
+        timeout=settings.timeout,
+        seed=settings.seed,
+        profile=settings.profile,
+        rerun=_rerun(combination, registry.catalog, device, cluster),
+    )
+    config = JobConfig(job, scenario, shapes, reader.swept, None, labels)
+    return replace(config, trace=reader.trace(config.all_shapes()))
+
+
+def _model(combination: Combination, catalog: Catalog) -> Model:
+    given = combination.settings.model.model_dump(exclude_none=True)
+    if source := combination.settings.hf_config:
+        return catalog.hf_model(source, **given).altered(given)
+    model = catalog.model(combination.model)
+    return model.altered({k: value for k, value in given.items() if model.geometry.get(k) != value})
+
+
+def _timing(combination: Combination, preset: str | None) -> Timing:
+    """The `small` preset gives up early on its precision, unless the user has set the rule."""
+    levels = {k: o.level for k, o in combination.composition.origins.items() if "timing." in k}
+    has_own_rule = Level.SCENARIO in levels.values() or levels.keys() & _RULE
+    enough_time = _FIRST_TRY if preset == "small" and not has_own_rule else None
+    return Timing(**combination.settings.timing.model_dump(), enough_time=enough_time)
+
+
+def _rerun(combination: Combination, catalog: Catalog, device: str, cluster: Cluster) -> list[str]:
+    """The words that all the job's rows share. They spell out what an experiment set."""
+    composition, settings = combination.composition, combination.settings
+    keys: dict[str, Any] = {"scenario": combination.name}
+    if combination.scenario.geometry and settings.hf_config is None:
+        keys["model"] = combination.model
+    for key, value in flatten(combination.values):
+        level = max(composition.level(key), composition.level(key.partition(".")[0]))
+        # Even a scenario's own tp and nproc are spelled out, as they may be lists.
+        if level > (Level.DEFAULT if key in ("tp", "nproc") else Level.SCENARIO):
+            is_hidden = key.startswith("env.") and is_secret(key[4:])
+            is_unused = key == "tp" and "q_heads" not in combination.scenario.geometry
+            if _IN_RERUN.fullmatch(key) and not is_hidden and not is_unused:
+                keys[key] = value
+    if cluster.nnodes > 1:
+        keys |= {"nnodes": cluster.nnodes, "rdzv_endpoint": cluster.endpoint}
+
+    # What the scenario's own files would add to a command for one row must be undone.
+    in_scenario = composition.scenario_keys
+    keys |= dict.fromkeys(sorted(in_scenario & {"trace", "only"}))
+    keys |= {"out": None} if in_scenario & {"out", "hydra.run.dir", "hydra.sweep.dir"} else {}
+    swept = {key_of(key.removeprefix(PARAMS)) for key in in_scenario if key.startswith(PARAMS)}
+    deleted = {key for key in swept if key not in keys}
+    deleted |= {key for key in ("options", *composition.deleted) if under(in_scenario, key)}
+    named = [source.path for source in catalog.sources if source.provider.startswith("--")]
+    return [
+        *(word for folder in named for word in ("--config-dir", folder)),
+        *(f"{key}={literal(value)}" for key, value in (keys | {"device": device}).items()),
+        *(f"~{key}" for key in sorted(deleted)),
+    ]

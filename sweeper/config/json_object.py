@@ -1,0 +1,38 @@
+"""JSON objects from files that people edit: keys in any letter case, and perhaps repeated."""
+
+import json
+from typing import Any
+
+from sweeper.config.values import check_nesting
+from sweeper.errors import ConfigError
+
+_REPEATED = object()  # stands for a key that was given two values
+
+
+def parse_object(text: str, where: str, line: int = 1) -> dict[str, Any]:
+    """The object in `text`, which starts on `line` of the file `where`."""
+    check_nesting(text, f"{where}, line {line}")
+    try:
+        content = json.loads(text, object_pairs_hook=_merged)
+    except json.JSONDecodeError as error:
+        place = f"line {line + error.lineno - 1}, column {error.colno}"
+        raise ConfigError(f"{where}, {place}: not valid JSON: {error.msg}") from error
+    except ValueError as error:
+        raise ConfigError(f"{where}, line {line}: a number has too many digits") from error
+    if not isinstance(content, dict):
+        raise ConfigError(f"{where}, line {line}: expected a JSON object, in curly brackets")
+    return content
+
+
+def once(content: Any, where: str) -> Any:
+    """A repeated key matters only when it is read."""
+    if content is _REPEATED:
+        raise ConfigError(f"{where} is given twice, with different values: keep one")
+    return content
+
+
+def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for key, content in ((spelling.strip().lower(), content) for spelling, content in pairs):
+        merged[key] = content if merged.get(key, content) == content else _REPEATED
+    return merged

@@ -1,0 +1,123 @@
+"""From compositions to a planned sweep: what concerns the whole run, and not one job."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import HydraContext
+from omegaconf import OmegaConf
+
+from sweeper.config import placement
+from sweeper.config.backends import Registry
+from sweeper.config.catalog import Catalog, hydra_errors
+from sweeper.config.combinations import Combination, combine
+from sweeper.config.compose import Composition
+from sweeper.config.jobs import resolve_job
+from sweeper.config.origins import Level
+from sweeper.config.settings import RunSettings
+from sweeper.environment import is_secret
+from sweeper.errors import ConfigError, unknown
+from sweeper.plan.build import JobConfig, Note, build, within_limits
+from sweeper.plan.plan import Plan
+from sweeper.targets import user_path
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A plan, and what its command line asks for besides."""
+
+    plan: Plan
+    cluster: placement.Cluster
+    out: Path | None
+    dry_run: bool
+    notes: list[str]  # how sweeper read the command, where that is not plain
+    secrets: dict[str, str]  # variables that reach the workers but no file
+    hydra: HydraContext
+
+
+def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: HydraContext) -> Sweep:
+    notes: dict[str, None] = {}
+    note: Note = notes.setdefault
+    with _hydra_resolver(compositions[0]):
+        combinations = combine(compositions, catalog)
+        launcher = _launcher(compositions[0])
+        out = _out(combinations[0], swept=len(combinations) > 1)
+    run = combinations[0].settings
+    for key in RunSettings.model_fields:
+        if any(getattr(one.settings, key) != getattr(run, key) for one in combinations):
+            raise ConfigError(f"the scenarios disagree on {key}: give it on the command line")
+    device = placement.choose_device(run.device, launcher, note)
+    cluster = placement.read_cluster(run.nnodes, run.rdzv_endpoint)
+
+    registry = Registry(catalog)
+    resolved = (resolve_job(one, registry, device, cluster, note) for one in combinations)
+    configs = list(within_limits(resolved))
+    _check_keys_are_used(combinations[0], configs, note)
+    registry.check_whole_sweep([one.job for one in configs], "backends" in compositions[0].axes)
+    jobs, cases = build(configs, note)
+    run_id, cwd = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}", str(Path.cwd())
+    plan = Plan(run_id, cwd, device, run.strict, run.inline, run.parallel, launcher, jobs, cases)
+    placement.check_keys(plan)
+    env = {k: str(v) for one in combinations for k, v in one.settings.env.items() if is_secret(k)}
+    if env:
+        note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(env)}.")
+    return Sweep(plan, cluster, out, run.dry_run, list(notes), env, hydra)
+
+
+@contextmanager
+def _hydra_resolver(composition: Composition) -> Iterator[None]:
+    """For `${hydra:...}`. It must not stay set: a launcher pickles it, secrets and all."""
+    state = HydraConfig.instance()
+    before = state.cfg
+    state.set_config(composition.config)
+    try:
+        yield
+    finally:
+        state.cfg = before
+
+
+def _launcher(composition: Composition) -> dict[str, Any]:
+    """What refers to Hydra's own keys is resolved at the launch, as a run's folder may move."""
+    node = composition.config.hydra.launcher
+    written: Any = OmegaConf.to_container(node)
+    with hydra_errors():
+        resolved: Any = OmegaConf.to_container(node, resolve=True)
+    return {k: value if "${hydra." in repr(value) else resolved[k] for k, value in written.items()}
+
+
+def _out(first: Combination, swept: bool) -> Path | None:
+    """Of `out` and Hydra's two keys, the one from the strongest origin names the run's folder."""
+    level, hydra = first.composition.level, first.composition.config.hydra
+    multirun = swept or hydra.sweeper.multirun or any(a[1:] for a in first.parameters.values())
+    keys = ["hydra.sweep.dir", "hydra.run.dir"][:: 1 if multirun else -1]
+    if level("out") == max(map(level, keys)) == Level.COMMAND_LINE:
+        raise ConfigError(f"give out= or {max(keys, key=level)}=, not both")
+    if (key := max(["out", *keys], key=level)) == "out":
+        return None if first.settings.out is None else user_path(first.settings.out)
+    with hydra_errors():
+        return user_path(OmegaConf.select(hydra, key.removeprefix("hydra.")))
+
+
+def _check_keys_are_used(first: Combination, configs: Sequence[JobConfig], note: Note) -> None:
+    """A key that no job of the whole sweep uses is a slip."""
+
+    def given(key: str) -> bool:
+        return first.composition.level(key) > Level.SCENARIO
+
+    if given("trace") and first.settings.trace and not any(c.scenario.trace for c in configs):
+        raise ConfigError(f"trace: {first.name} takes no lengths from a trace")
+    if given("trace_column") and first.settings.trace_column and not any(c.trace for c in configs):
+        raise ConfigError("trace_column needs trace=FILE")
+    if given("tp") and not any(config.job.tp for config in configs):
+        raise ConfigError(f"tp splits heads, and {first.name} has none: for ranks, give nproc=")
+    if (given("model") or given("hf_config")) and not any(c.job.model for c in configs):
+        note(f"The model is left out: {first.name} uses none.")
+    if not any(config.shapes for config in configs):
+        if not (known := {label for config in configs for label in config.labels}):
+            raise ConfigError("only: no shape has a label")
+        raise unknown("label", first.settings.only, known, "only")

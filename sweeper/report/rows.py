@@ -1,0 +1,79 @@
+"""A table's rows as plain Python values, and what a single row can tell."""
+
+import json
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from sweeper.errors import ConfigError
+from sweeper.results.schema import COLUMNS, NOT_SERVED, Row
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+def records(table: pa.Table) -> list[Row]:
+    for index, column in enumerate(table.schema):
+        if column.name not in COLUMNS and pa.types.is_floating(column.type):
+            with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
+                table = table.set_column(index, column.name, table[index].cast(pa.int64()))
+    return list(table.to_pylist())
+
+
+def complete(stored: Sequence[Row]) -> list[Row]:
+    """Rows with every fixed column, also where a user has dropped some."""
+    for name in ("backend", "median_us"):
+        if stored and name not in stored[0]:
+            raise ConfigError(f"these results have lost their {name} column, which a report needs")
+    blank = dict.fromkeys(COLUMNS)
+    rows = [blank | row for row in stored]
+    for row in rows:
+        row["scenario"] = row["scenario"] or "results"
+        row["backend"] = row["backend"] or "unnamed"
+        row["status"] = row["status"] or ("ok" if row["median_us"] else "untimed")
+        if row["parameters"] is None:
+            row["parameters"] = [name for name in row if name not in COLUMNS and name[-3:] != "_us"]
+    return rows
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def is_served(row: Row) -> bool:
+    """False where a backend was listed for the sake of another of the sweep's scenarios."""
+    reason = NOT_SERVED.format(scenario=row["scenario"])
+    return (row["status"], row["reason"]) != ("unsupported", reason)
+
+
+def is_timed(row: Row) -> bool:
+    return bool(row["status"] == "ok" and row["median_us"] and 0 < row["median_us"] < math.inf)
+
+
+def is_comparable(row: Row) -> bool:
+    """On a shared GPU a time measures the driver's time slices, and not the backend."""
+    return is_timed(row) and not row["shared_gpu"]
+
+
+def interval(row: Row) -> tuple[float, float]:
+    """The median's 95% interval, or the samples' range where they are too few for one."""
+    median = row["median_us"]
+    low, high = row["ci_low_us"] or row["min_us"], row["ci_high_us"] or row["max_us"]
+    return min(low or median, median), max(high or median, median)
+
+
+@lru_cache(maxsize=1024)
+def mapping(text: str | None) -> dict[str, Any]:
+    """The content of a JSON column."""
+    try:
+        content = json.loads(text or "{}")
+    except ValueError:
+        content = text
+    return content if isinstance(content, dict) else {"value": content}
