@@ -8,14 +8,14 @@ from unittest.mock import patch
 
 import sweeper
 from sweeper.cli import main
-from tests.benchmarks.sweeps import ATTENTION, MODELS, seconds
+from tests.benchmarks.sweeps import MODELS, seconds
 from tests.entries import QUICK
 
 BACKENDS = "./tests/benchmarks/backends.py"
 
 
 def attention_sweep(out):
-    words = [ATTENTION, f"{MODELS},llama3_8b_d64", "backends=[sdpa,triton]"]
+    words = ["+experiment=attention", "backends=[sdpa,triton]"]
     walls = [seconds(*words, f"out={out / name}") for name in ("compiling", "first", "second")]
     print(f"With compiling: {walls[0]:.1f} s. Compiled: {walls[1]:.1f} s and {walls[2]:.1f} s.")
     first, second = (sweeper.load(out / name).set_index("point_id") for name in ("first", "second"))
@@ -70,5 +70,7 @@ def headline(out):
     small = ["scenario=paged_decode", "preset=small"]
     print(f"paged_decode: {on_cpu('a', 'scenario=paged_decode', 'model=llama3_70b'):.0f} s")
     print(f"allreduce, 8 ranks: {on_cpu('b', 'scenario=allreduce', 'nproc=8'):.0f} s")
-    one, many = on_cpu("c", *small, "context=17"), on_cpu("d", *small, "context=range(17,65)")
-    print(f"one small job: {one:.1f} s; 48 of them: {many:.1f} s")
+    for rule, timing in (("the stopping rule", []), ("fixed counts", QUICK)):
+        one = on_cpu(f"one, {rule}", *small, *timing, "context=17")
+        many = on_cpu(f"many, {rule}", *small, *timing, "context=range(17,65)")
+        print(f"one small job, by {rule}: {one:.1f} s; 48 of them: {many:.1f} s")

@@ -148,9 +148,8 @@ def test_rerun_reproduces_its_point(line, tmp_path):
     whole = plan(line)
     for case in (whole.cases[0], whole.cases[-1]):
         point = list(case.points)[-1]
-        rerun = make_row(whole, case, point, PointResult(Failure("unavailable", "")), Device())[
-            "rerun"
-        ]
+        result = PointResult(Failure("unavailable", ""))
+        rerun = make_row(whole, case, point, result, Device())["rerun"]
         again = plan(rerun.removeprefix("python -m sweeper "))
         assert list(again.points) == [point]
         assert again.cases[0].label == case.label
