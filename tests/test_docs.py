@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from sweeper.plan.setups import DEFAULTS
+from sweeper.config.origins import DEFAULTS
 from sweeper.results.schema import COLUMNS
 from tests.conftest import ROOT
+from tests.planning import plan, request
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -15,11 +16,14 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-def test_the_examples_of_a_users_own_files_run(cli):
-    text = page("extending.md") + page("configs.md")
+def write_examples(text, cli):
     for name, body in re.findall(r"```\w+\n# ([\w/]+\.(?:py|yaml))[^\n]*\n(.*?)```", text, re.S):
         (cli.cwd / name).parent.mkdir(parents=True, exist_ok=True)
         (cli.cwd / name).write_text(body)
+
+
+def test_the_examples_of_a_users_own_files_run(cli):
+    write_examples(page("extending.md") + page("configs.md"), cli)
     mine = ["scenario=decode", "backends=[./mine.py:prepare,mine_fp32]"]
     assert cli.sweep(*mine, "preset=small", "inline=true").statuses == {
         "mine:prepare": {"ok"},
@@ -27,6 +31,20 @@ def test_the_examples_of_a_users_own_files_run(cli):
     }
     rows = cli.sweep("scenario=softmax,nightly", "rows=8", "inline=true").rows
     assert set(rows.scenario[rows.status == "ok"]) == {"softmax", "nightly"}
+
+
+def test_the_examples_of_experiments_plan(cli, monkeypatch):
+    write_examples(page("hydra.md") + page("architecture.md"), cli)
+    monkeypatch.chdir(cli.cwd)
+    assert {case.params["context"] for case in plan("+experiment=long").cases} == {8192, 16384}
+    nightly = request("+experiment=nightly")
+    assert len(nightly.plan.jobs) == 4 and nightly.out.parent.name == "nightly"
+
+
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", page("architecture.md"))
+    folders = (ROOT, ROOT / "sweeper", ROOT / "sweeper/report")
+    assert named and [n for n in named if not any((f / n).exists() for f in folders)] == []
 
 
 def test_every_column_and_key_is_described():
