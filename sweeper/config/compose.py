@@ -79,7 +79,9 @@ def compose(catalog: Catalog, words: Words, chosen: dict[str, str]) -> Compositi
 def check_complete(compositions: Sequence[Composition], words: Words, catalog: Catalog) -> None:
     for key in words.deletions.keys() - {key for one in compositions for key in one.deleted}:
         known = {name for one in compositions for name in one.origins}
-        raise unknown("key", key, known, f"~{key} deletes nothing")
+        raise unknown(
+            "key", key, known, f"~{key} deletes nothing that a scenario or experiment sets"
+        )
     if not all(composition.scenario for composition in compositions):
         if misspelt := [key for key in words.given if key.startswith("sc") and key != "scenario"]:
             raise unknown("key", misspelt[0], ["scenario"])

@@ -3,10 +3,9 @@
 from statistics import geometric_mean
 
 import sweeper
-from tests.benchmarks.sweeps import ATTENTION, MODELS, seconds
+from tests.benchmarks.sweeps import seconds
 
 FLASHINFER_ALONE = ["flashinfer_preappended", "flashinfer_cuda_cores"]
-BACKENDS = ["sdpa", "sdpa_cudnn", "triton", "flashinfer", *FLASHINFER_ALONE, "astrai"]
 MATCHES = [  # scenario, page size, the peer's settings
     ("paged_decode", 1, FLASHINFER_ALONE),
     ("paged_decode", 16, FLASHINFER_ALONE),
@@ -20,7 +19,7 @@ MATCHES = [  # scenario, page size, the peer's settings
 
 
 def ratios(out):
-    seconds(ATTENTION, MODELS, "page_size=[1,16]", f"backends=[{','.join(BACKENDS)}]", f"out={out}")
+    seconds("+experiment=reference", f"out={out}")
     print_ratios(sweeper.load(out))
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 
-ATTENTION = "scenario=decode,prefill,paged_decode,paged_prefill"
 MODELS = "model=llama3_8b,llama3_70b,qwen2_7b"
 
 

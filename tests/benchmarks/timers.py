@@ -10,13 +10,13 @@ from sweeper import targets
 from sweeper.launch.folder import load_plan
 from sweeper.worker import inputs
 from sweeper.worker.timers import capture
-from tests.benchmarks.sweeps import ATTENTION, seconds
+from tests.benchmarks.sweeps import seconds
 
 
 def side_by_side(out):
     from triton.testing import do_bench
 
-    seconds(ATTENTION, "model=llama3_70b", "backends=[sdpa,triton]", f"out={out}")
+    seconds("+experiment=attention", "model=llama3_70b", "backends=[sdpa,triton]", f"out={out}")
     medians, plan = sweeper.load(out).set_index("point_id").median_us, load_plan(out)
     print("| scenario | shape | backend | sweeper | 2 GiB of copies | one bare replay | do_bench |")
     print("|---" * 7 + "|")

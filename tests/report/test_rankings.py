@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sweeper.report.analysis.cases import sections
+from sweeper.report.analysis.failures import missing
 from sweeper.report.analysis.grids import rankings
 from sweeper.report.rows import complete
 
@@ -17,6 +18,7 @@ def section(make):
             for n, time in times.items():
                 columns = {"backend_options": json.dumps({"n": n, "fixed": 1})}
                 columns["status"] = "ok" if time else "wrong"
+                columns["rerun"] = f"sweeper options.n={n}"
                 rows.append(make.row(f"mine[n={n}]", time, {"batch": batch}, **columns))
         return sections(complete(rows))[0]
 
@@ -45,6 +47,11 @@ def test_settings_are_ranked_for_each_shape_and_over_all(section):
         "3 64 1 1 1.00x 1.00x",
     ]
     assert [line.split()[:2] for line in lines(by_shape.head(2))] == [["1", "1"], ["8", "1"]]
+
+
+def test_variants_that_fail_alike_share_a_remark(section):
+    [remark] = missing(section({1: dict.fromkeys(range(100))}))
+    assert remark.text.endswith("mine[n=11] and 88 more: wrong") and "n=0" in remark.detail
 
 
 def test_a_large_grid_shows_only_its_best_beside_the_other_backends(section):

@@ -18,7 +18,13 @@ _MOST_DETAILS = 5
 
 def missing(section: Section) -> Iterator[Remark]:
     """One remark for each backend and each status but `ok`. Backends with the same one share it."""
-    for remark, alike in grouped(_missing(section), lambda pair: pair[1]).items():
+
+    def likeness(pair: tuple[str, Remark]) -> tuple[str, str]:
+        family, is_variant, _ = pair[0].partition("[")  # one variant's detail stands for its grid's
+        return pair[1].text, family if is_variant else pair[1].detail
+
+    for alike in grouped(_missing(section), likeness).values():
+        remark = alike[0][1]
         yield replace(remark, text=f"{fmt.listed((name for name, _ in alike), 12)}: {remark.text}")
 
 
