@@ -12,7 +12,7 @@ from .paging import new_slots, paging, pools, slots_of
 from .problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
 from .steering import end_gain, steer, steer_dense
 
-JUNK = 100.0  # swamps any output that reads it, yet a score against it is finite in fp16
+JUNK = 100.0  # large enough to spoil an output that reads it, with scores still finite in fp16
 LAYOUTS = ("bshd", "bhsd", "fused_qkv")
 
 

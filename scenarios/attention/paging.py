@@ -11,8 +11,8 @@ from sweeper import Site
 
 from .problems import PagedDecodeProblem, PagedProblem
 
-# Page 0, as in serving engines, and one amid the shuffled pages. Attention is blind to the order of
-# its keys, so without that one a single request could be read with no look at its page table.
+# Page 0, as in serving engines, and one among the shuffled pages. The order of keys does not matter
+# to attention, so without the second a lone request could be read without its page table.
 SPARE_PAGES = 2
 
 

@@ -26,7 +26,7 @@ Block = tuple[Tensor, Tensor, Tensor]  # k and v [b,n,Hkv,D]; bool [b,R,n], the 
 def attend(q: Tensor, blocks: Iterable[Block], kv_heads: int) -> Tensor:
     """q [b,R,Hq,D] over all the blocks, in fp32. Every row must see a key of the first block."""
     batch, rows, _, dim = q.shape
-    # [b,Hkv,group*R,D]: the heads that share a KV head are so many more rows.
+    # [b,Hkv,group*R,D]: the query heads of one KV head are folded into its rows.
     folded = _heads_first(q).view(batch, kv_heads, -1, dim) * dim**-0.5
     out = torch.zeros_like(folded)
     row_sum = torch.zeros_like(folded[..., :1])

@@ -30,7 +30,7 @@ def steer(
     q_heads, dim = q.shape[-2:]
     kv_head = torch.arange(q_heads, device=q.device) // (q_heads // last.shape[-2])
     log_keys = visible.float().log()[..., None, None]
-    # A head that no key dominates has an output near keys ** -0.5, which less weight upsets.
+    # A hidden key needs less weight to show: an undominated head's output is near keys ** -0.5.
     targets = ((last, log_keys + 1), (first, log_keys + 1), (hidden, log_keys / 2 + 1))
     for turn, (keys, score) in enumerate(targets):
         if keys is None:

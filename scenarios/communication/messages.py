@@ -88,7 +88,7 @@ def _fill(problem: CollectiveProblem, site: Site) -> None:
 
 def _integers(site: Site, rank: int) -> Tensor:
     """One period of a rank's `x`. Its sum over the ranks is positive, and exact in any order."""
-    # Among very many ranks even ones and twos would add up too far, so there they take turns.
+    # With very many ranks the sum would not be exact, so only some are nonzero at each place.
     turns = -(-site.shape.world_size // (EXACT_UP_TO // 2))
     largest = EXACT_UP_TO // -(-site.shape.world_size // turns)
     generator = site.generator("x", rank)

@@ -49,7 +49,7 @@ class Workspace:
         handle.barrier()  # no flag may be raised before its owner has cleared it
         torch.cuda.synchronize(device)
         peers = [handle.get_buffer(peer, (size,), torch.uint8) for peer in range(ranks)]
-        peers[rank] = mine  # the only one of them that keeps its memory alive
+        peers[rank] = mine  # the views from get_buffer do not keep the allocation alive
         return cls.over(peers, rank, programs)
 
     @classmethod

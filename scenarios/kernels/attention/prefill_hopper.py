@@ -35,7 +35,7 @@ def serves(q: Tensor, cache: Cache) -> bool:
 def arguments(cache: Cache) -> dict[str, Any]:
     """What this kernel takes beyond the arguments of the portable one."""
     k_map = v_map = None
-    if cache.page_table is None:  # dense blocks are boxes, which the copy engine can fetch
+    if cache.page_table is None:  # TMA can fetch dense blocks
         box = [1, TILE.value, 1, cache.block_dim]
         layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=4)
         k_map, v_map = (TensorDescriptor.from_tensor(x, box, layout) for x in (cache.k, cache.v))
@@ -96,7 +96,7 @@ def _produce(
     smem.drain()
 
 
-# The consumers. They start their products in turns, so one's softmax meets the other's products.
+# The consumers, in ping-pong: one's softmax runs during the other's WGMMAs.
 
 
 @gluon.jit
