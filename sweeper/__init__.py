@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sweeper.bus_factors import bus_factor
 from sweeper.contract import Expected, Param, Run, Scenario, Shape, Site, Work, Write
@@ -28,8 +28,7 @@ def load(*runs: str | os.PathLike[str]) -> pandas.DataFrame:
     """The rows of run folders or Parquet files, as one table."""
     from sweeper.results.load import load
 
-    rows: pandas.DataFrame = load(*runs).to_pandas()
-    return rows
+    return cast("pandas.DataFrame", load(*runs).to_pandas())
 
 
 def run(overrides: str | Sequence[str]) -> pandas.DataFrame:
@@ -37,5 +36,4 @@ def run(overrides: str | Sequence[str]) -> pandas.DataFrame:
     from sweeper.commands.sweep import sweep
 
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
-    rows: pandas.DataFrame = sweep(words).table.to_pandas()
-    return rows
+    return cast("pandas.DataFrame", sweep(words).table.to_pandas())

@@ -61,5 +61,4 @@ def _dispatch(words: list[str]) -> int:
         module = "sweep"
     if "" not in sys.path:  # the installed command finds the user's modules, as `python -m` does
         sys.path.append("")
-    status: int = importlib.import_module(f"sweeper.commands.{module}").main(words)
-    return status
+    return int(importlib.import_module(f"sweeper.commands.{module}").main(words))

@@ -24,9 +24,9 @@ def open_text(path: Path, errors: str = "strict", pipe: bool = False) -> Iterato
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_text(path: Path, limit: int, errors: str = "strict", pipe: bool = False) -> str:
     """The whole of `path`, which may hold at most `limit` characters."""
-    with open_text(path) as file:
+    with open_text(path, errors, pipe) as file:
         text = file.read(limit + 1)
     if len(text) > limit:
         raise ConfigError(f"{path} is over the limit of {limit >> 20} MiB for such a file")

@@ -67,7 +67,6 @@ def _named(rows: list[Row], tables: Mapping[Path, pa.Table]) -> list[Row]:
     """The rows, with each of several runs called what the command line calls it."""
     names: dict[str, str] = {}
     for path, table in tables.items():
-        if len(tables) > 1:
-            runs = table["run_id"].unique().to_pylist()
-            names |= {run: str(path) if len(runs) == 1 else run for run in runs}
+        if len(tables) > 1 and len(runs := table["run_id"].unique().to_pylist()) == 1:
+            names[runs[0]] = str(path)
     return [row | {"run_id": names.get(row["run_id"], row["run_id"])} for row in rows]

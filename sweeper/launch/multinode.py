@@ -35,8 +35,7 @@ class Link:
         self.deliver: Emit = self.inbox.put
         self.lost = threading.Event()
         self.address: str = channel.socket.getsockname()[0]  # this node's, as the other sees it
-        self.send = channel.send
-        self._channel = channel
+        self._channel, self.send, self.close = channel, channel.send, channel.close
         channel.socket.settimeout(patience)
         channel.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for target in (self._listen, self._beat):
@@ -52,9 +51,6 @@ class Link:
     def check(self) -> None:
         if self.lost.is_set():
             raise RunError(f"lost contact with {self.name}")
-
-    def close(self) -> None:
-        self._channel.close()
 
     def _listen(self) -> None:
         for message in self._channel:

@@ -9,7 +9,7 @@ from sweeper.bus_factors import FACTORS
 from sweeper.dtypes import dtype_name
 from sweeper.errors import ConfigError
 from sweeper.results.schema import SCHEMA_VERSION, Row
-from sweeper.text import open_text
+from sweeper.text import read_text
 
 BACKEND = "nccl-tests"
 MAX_BYTES = 256 * 2**20
@@ -63,19 +63,12 @@ def _scenario(name: str) -> str:
     return next((known for known in FACTORS if known.replace("_", "") == bare), name)
 
 
-def _text(path: Path) -> str:
-    with open_text(path, "replace", pipe=True) as file:
-        text = file.read(MAX_BYTES + 1)
-    if len(text) > MAX_BYTES:
-        raise ConfigError(f"{path} is no Parquet file, and over a log's {MAX_BYTES >> 20} MiB")
-    return text
-
-
 def _tests(path: Path) -> list[_Test]:
     tests = [_Test()]
     upcoming = version = None
     begun = ""  # with NCCL_DEBUG=INFO, messages land between the start of a row and its figures
-    for number, whole in enumerate(_TAG.sub("", _text(path)).split("\n"), 1):
+    text = read_text(path, MAX_BYTES, errors="replace", pipe=True)
+    for number, whole in enumerate(_TAG.sub("", text).split("\n"), 1):
         line, interrupted = _DEBUG.subn("", whole[:1000])
         if not line.strip():
             continue

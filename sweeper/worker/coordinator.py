@@ -13,10 +13,10 @@ import torch
 from sweeper.errors import Unavailable, Unsupported
 from sweeper.protocol import Emit, Heartbeat, PointDone, RankFailed
 from sweeper.results.point import Failure
-from sweeper.worker import provenance
 from sweeper.worker.backend import import_failure
 from sweeper.worker.failure import PointFailed, describe_error, name_ranks
 from sweeper.worker.measurement import Measurement
+from sweeper.worker.provenance import backend_version
 from sweeper.worker.ranks import Ranks
 
 T = TypeVar("T")
@@ -87,8 +87,9 @@ class RankCoordinator:
     def report(self, measurement: Measurement) -> None:
         self.beat(Heartbeat(time.monotonic() + measurement.context.job.timeout))
         if self.ranks.rank == 0:
-            measurement.result.backend_version = provenance.backend_version(measurement.entry)
-            self.send(PointDone(measurement.point, measurement.result))
+            entry, result = measurement.entry, measurement.result
+            result.backend_version = backend_version(entry.target, entry.package, entry.imports)
+            self.send(PointDone(measurement.point, result))
 
     def _tell_parent(self, measurement: Measurement, failure: Failure) -> None:
         if self.ranks.world_size > 1 and failure.status != "oom":  # which may be tried again

@@ -17,7 +17,6 @@ import torch
 import sweeper
 from sweeper import host, targets
 from sweeper.environment import affecting_results
-from sweeper.plan.plan import Backend
 from sweeper.results.point import Provenance
 from sweeper.worker.ranks import Ranks
 
@@ -64,13 +63,9 @@ def gpu_state(ranks: Ranks) -> tuple[int | None, list[str]]:
     return clock, warnings
 
 
-def backend_version(backend: Backend) -> str | None:
-    """The version of the backend's library, or else a hash of the user's file."""
-    return _version(backend.target, backend.package, backend.imports)
-
-
 @cache
-def _version(target: str | None, package: str | None, imports: str | None) -> str | None:
+def backend_version(target: str | None, package: str | None, imports: str | None) -> str | None:
+    """The version of a backend's library, or else a hash of the user's file."""
     if package:
         with suppress(importlib.metadata.PackageNotFoundError):
             return importlib.metadata.version(package)

@@ -24,6 +24,7 @@ _GRAPH_CALLS = 64
 _FIXED_GRAPH_CALLS = 1024
 _EVICTING_ROUNDS = 8
 _HEAVY = 50  # FLOPs for each byte
+_capture_stream = cache(torch.cuda.Stream)
 
 
 @dataclass
@@ -147,11 +148,6 @@ def capture(runs: Sequence[Run], calls: int) -> Callable[[], Any]:
         return results[-1]
 
     return replay
-
-
-@cache
-def _capture_stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
 def _in_turn(runs: Sequence[Run]) -> Callable[[], Any]:
