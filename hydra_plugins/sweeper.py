@@ -10,7 +10,7 @@ from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 if TYPE_CHECKING:
     from sweeper.launch.execute import Execution
@@ -23,7 +23,7 @@ class PlanSweeper(Sweeper):
     scenario once. It reads `params` from those compositions, so each scenario keeps its own.
     """
 
-    def __init__(self, params: object, multirun: bool, delete: Sequence[str]) -> None:
+    def __init__(self, delete: Sequence[str], multirun: bool, params: object = None) -> None:
         self.deletions = list(delete)
 
     def setup(
@@ -40,7 +40,8 @@ class PlanSweeper(Sweeper):
 
         hydra = self.primary.hydra
         catalog = Catalog(self.context.config_loader, hydra.job.config_name)
-        words = read_words([*hydra.overrides.hydra, *self.deletions, *arguments], catalog)
+        hydra_words: Any = OmegaConf.to_container(hydra.overrides.hydra)  # with any ${} as typed
+        words = read_words([*hydra_words, *self.deletions, *arguments], catalog)
 
         def choose(axes: dict[str, Override], chosen: dict[str, str]) -> Iterator[Composition]:
             """A chosen file, such as an experiment, may sweep another group in its turn."""

@@ -5,6 +5,7 @@ A scenario's parameters stay axes here. There can be a million values, and they 
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +72,7 @@ def _check_keys(composition: Composition, its_params: set[str], all_params: set[
         axis = composition.axes.get(key)
         if level < Level.PARAMS or key.startswith("hydra") or (axis and axis.is_group):
             continue
-        if key not in COMMAND_LINE_KEYS | params and head not in ("env", "options"):
+        if key not in COMMAND_LINE_KEYS | params and not key.startswith(("env.", "options.")):
             raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "")
         if axis and axis.values[1:] and head == "env" and is_secret(key[4:]):
             raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
@@ -121,7 +122,8 @@ def _apply(
             source = config["hf_config"]
             base = catalog.hf_model(str(source)) if source else catalog.model(model)
             unresolved["model"] = base.geometry | changes
-        config = _interpolate(unresolved, composition)
+        with composition.hydra_resolver(model) if "{hydra:" in repr(unresolved) else nullcontext():
+            config = _interpolate(unresolved, composition)
         config["model"] = {key: config["model"][key] for key in changes}
         swept |= config.pop("sweeps")
     keys = {key: config[key] for key in Settings.model_fields}

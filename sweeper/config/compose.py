@@ -1,11 +1,14 @@
 """Has Hydra compose the config of one choice of experiment and scenario."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from omegaconf import DictConfig
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, open_dict, read_write
 
 from sweeper.config import folders, origins, overrides, values
 from sweeper.config.catalog import Catalog
@@ -35,6 +38,19 @@ class Composition:
         if isinstance(plain["timing"], dict):
             plain["timing"] = DEFAULTS["timing"] | plain["timing"]
         return {key: value for key, value in plain.items() if key != "hydra"}
+
+    @contextmanager
+    def hydra_resolver(self, model: str) -> Iterator[None]:
+        """For `${hydra:...}`. It must not stay set: a launcher pickles it, secrets and all."""
+        state, hydra = HydraConfig.instance(), self.config.hydra
+        words = folders.unpacked(hydra.job)["override_dirname"]  # with any ${} as typed
+        with read_write(hydra), open_dict(hydra):  # as if this model had been composed
+            hydra.runtime.choices.model = model
+            hydra.job.override_dirname = re.sub(r"\+\+|,?~model$", "", words)
+        with ExitStack() as restore:
+            restore.callback(setattr, state, "cfg", state.cfg)
+            state.set_config(self.config)
+            yield
 
     def level(self, key: str) -> Level:
         return self.origins.get(key, Origin()).level
@@ -91,7 +107,7 @@ def check_complete(compositions: Sequence[Composition], words: Words, catalog: C
 def _read_params(config: DictConfig, catalog: Catalog) -> dict[str, Override]:
     """A file's `scenario: name` counts as one of them."""
     plain = folders.unpacked(config)
-    params = values.read(dict[str, Any], plain["hydra"]["sweeper"]["params"] or {}, PARAMS[:-1])
+    params = values.read(dict[str, Any], plain["hydra"]["sweeper"].get("params") or {}, PARAMS[:-1])
     pairs = flatten(({"scenario": plain["scenario"]} if "scenario" in plain else {}) | params)
     words = [f"{key}={text if isinstance(text, str) else literal(text)}" for key, text in pairs]
     return overrides.read_words(overrides.respell(words), catalog).given

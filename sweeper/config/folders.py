@@ -37,6 +37,8 @@ def read_config(path: Path, config_path: str) -> tuple[dict[str, Any], str | Non
     (data, package), group = read_yaml(path), config_path.partition("/")[0]
     if group in GROUPS:
         package = None if group == "model" else "_global_"
+    if isinstance(entries := data.get("defaults"), list) and "_self_" not in entries:
+        data["defaults"] = [*entries, "_self_"]  # as Hydra would put it, but with no warning
     if isinstance(data.get("model"), str | list):  # names, which cannot merge with a geometry
         data["models"] = listed(data.pop("model"))
     elif group == "experiment" and "override /model" in repr(data.get("defaults")):

@@ -2,13 +2,11 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
@@ -43,8 +41,8 @@ class Sweep:
 def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: HydraContext) -> Sweep:
     notes: dict[str, None] = {}
     note: Note = notes.setdefault
-    with _hydra_resolver(compositions[0]):
-        combinations = combine(compositions, catalog)
+    combinations = combine(compositions, catalog)
+    with compositions[0].hydra_resolver(combinations[0].model):
         launcher = _launcher(compositions[0])
         out = _out(combinations[0], swept=len(combinations) > 1)
     run = combinations[0].settings
@@ -67,18 +65,6 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     if env:
         note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(env)}.")
     return Sweep(plan, cluster, out, run.dry_run, list(notes), env, hydra)
-
-
-@contextmanager
-def _hydra_resolver(composition: Composition) -> Iterator[None]:
-    """For `${hydra:...}`. It must not stay set: a launcher pickles it, secrets and all."""
-    state = HydraConfig.instance()
-    before = state.cfg
-    state.set_config(composition.config)
-    try:
-        yield
-    finally:
-        state.cfg = before
 
 
 def _launcher(composition: Composition) -> dict[str, Any]:

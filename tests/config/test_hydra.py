@@ -107,6 +107,7 @@ def test_sweeper_params(files):
     expected = [("decode", m, batch) for m in ("llama3_8b", "llama3_70b") for batch in (1, 2)]
     assert shapes("+experiment=swept") == expected
     assert shapes("+experiment=swept batch=9 model=qwen2_7b") == [("decode", "qwen2_7b", 9)]
+    assert shapes("+experiment=swept ~hydra.sweeper.params") == [("decode", "qwen2_7b", 3)]
     assert [b for *_, b in shapes("+experiment=nightly +hydra.sweeper.params.batch=4,5")] == [4, 5]
 
 
@@ -136,6 +137,8 @@ def test_a_primary_config_needs_no_defaults_list(files):
         ("hydra.run.dir=a hydra.sweep.dir=b -m", "b"),
         ("hydra.run.dir=a hydra.sweep.dir=b batch=1,2", "b"),
         ("'hydra.run.dir=runs/${hydra.job.name}-${seed}'", "runs/sweeper-7"),
+        ("'hydra.sweep.dir=runs/${hydra:runtime.choices.scenario}' -m", "runs/decode"),
+        ("'hydra.run.dir=${hydra.job.override_dirname}'", "device=cpu,+experiment=nightly"),
     ],
 )
 def test_hydras_folders_are_out(words, folder):
@@ -152,6 +155,20 @@ def test_a_sweep_writes_to_its_folder_alone(cli, files):
     assert len(list(cli.cwd.glob("runs/2???/results.parquet"))) == 1
 
 
+def test_hydras_resolver_sees_each_jobs_own_choices(files):
+    label = "${hydra:runtime.choices.scenario} ${hydra:runtime.choices.model}"
+    files("conf/experiment/named.yaml", f"label: {label}\n")
+    made = plan("+experiment=named scenario=decode,prefill model=llama3_8b,qwen2_7b")
+    labels = {case.label: made.jobs[case.job] for case in made.cases}
+    assert len(labels) == 4
+    assert all(label == f"{job.scenario} {job.model}" for label, job in labels.items())
+
+
+@pytest.mark.parametrize("label", ["${hydra:b}", "a\\${x}\\\\${"])
+def test_a_typed_label_stays_text_beside_an_interpolation(label):
+    assert plan(f"+experiment=nightly 'label={label}' 'batch=${{tp}}'").cases[0].label == label
+
+
 def test_a_deleted_key_takes_its_default(files):
     files("conf/scenario/tuned.yaml", "defaults: [allreduce]\nenv: {A: 1, B: 2}\n")
     assert plan("+experiment=nightly ~seed").jobs[0].seed == 0
@@ -162,8 +179,10 @@ def test_a_deleted_key_takes_its_default(files):
     assert list(plan("+experiment=nightly ~batch").points) == list(default.points)
 
 
-def test_a_model_builds_on_another(files):
-    files("conf/model/wide.yaml", "defaults: [llama3_8b, _self_]\nq_heads: 64\n")
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("defaults", ["[llama3_8b, _self_]", "[llama3_8b]"])
+def test_a_model_builds_on_another(defaults, files):
+    files("conf/model/wide.yaml", f"defaults: {defaults}\nq_heads: 64\n")
     [base], [wide] = (plan(f"scenario=decode model={name}").jobs for name in ("llama3_8b", "wide"))
     assert wide.model == "wide" and wide.geometry == base.geometry | {"q_heads": 64}
 

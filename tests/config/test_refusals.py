@@ -83,6 +83,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("env.MY_KEY=1,2", "cannot be swept"),
         ("env.NCCL_ALGO=[Ring,Tree]", "sweep it as a,b"),
         ("+hydra.job.env_set.A=1", "env.NAME="),
+        ("env={A:1},{B:2}", "unknown key 'env'"),
         ("inline=true env.OMP_NUM_THREADS=1", "set it in the shell"),
     ],
 )
