@@ -97,7 +97,8 @@ GEOMETRY = tuple(Geometry.model_fields)
 SECTIONS = ("model", "timing", "env", "options")  # their keys are set one by one
 FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu"}
 FILE_KEYS = {*Settings.model_fields, *FILE_ONLY_KEYS, "scenario"}
-COMMAND_LINE_KEYS = (FILE_KEYS - FILE_ONLY_KEYS) | {f"model.{key}" for key in GEOMETRY}
+COMMAND_LINE_KEYS = FILE_KEYS - FILE_ONLY_KEYS - {"env", "options"}  # as env.NAME and options.NAME
+COMMAND_LINE_KEYS |= {f"model.{key}" for key in GEOMETRY}
 COMMAND_LINE_KEYS |= {f"timing.{key}" for key in TimingSettings.model_fields}
 # The others are no part of a point's identity, so sweeping them would give equal points.
 SWEEPABLE_KEYS = {"model", "hf_config", "tp", "nproc", "dtype", "mode", "l2", "env", "options"}
