@@ -43,8 +43,8 @@ class Outcome:
 
 
 def _preload_reports() -> None:
-    """These take a second to import, and the parent is idle while its workers start."""
-    libraries = ("pandas", "matplotlib.figure")  # pyarrow asks for pandas
+    """These take a second to import (pyarrow asks for pandas), and the parent is about to idle."""
+    libraries = ("pandas", "matplotlib.figure", "matplotlib.backends.backend_svg")
     threading.Thread(target=lambda: list(map(importlib.import_module, libraries))).start()
 
 
