@@ -140,6 +140,8 @@ class Run:
     detail: str | None = None
     # The parts of `call`, in order. Each is also timed by itself, as the column `<name>_us`.
     stages: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    # What must be done again whenever the lengths change. It is timed apart, as `plan_us`.
+    plan: Callable[[], object] | None = None
 
     def __call__(self) -> Any:
         return self.call()
