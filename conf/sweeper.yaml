@@ -38,6 +38,8 @@ timing:
   warmup: null
   iterations: null
   samples: null
+  overlap: false
+check_only: false
 timeout: 600
 seed: 0
 strict: false

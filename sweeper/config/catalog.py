@@ -19,7 +19,7 @@ from sweeper.config.model import Model
 from sweeper.config.settings import FILE_KEYS, Geometry
 from sweeper.contract import Scenario
 from sweeper.errors import ConfigError, unknown
-from sweeper.results.schema import COLUMNS
+from sweeper.results.schema import RESERVED
 
 
 class Catalog:
@@ -79,7 +79,7 @@ class Catalog:
             raise ConfigError(f"{file}: cannot load module {target}: {cause}") from error
         if not isinstance(scenario, Scenario):
             raise ConfigError(f"{file}: module {target} is not a sweeper.Scenario")
-        if taken := {*map(str.lower, scenario.params)} & {*COLUMNS, *FILE_KEYS, *folders.GROUPS}:
+        if taken := {*map(str.lower, scenario.params)} & {*RESERVED, *FILE_KEYS, *folders.GROUPS}:
             raise ConfigError(f"{target}: the parameter name '{taken.pop()}' is taken by sweeper")
         return scenario
 

@@ -21,7 +21,8 @@ from sweeper.plan.plan import Job, Timing
 _FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
 # The other keys are spelled out for each row, or must not pass to a command for one row.
 _IN_RERUN = re.compile(
-    r"hf_config|tp|nproc|share_gpu|inline|timeout|seed|profile|(model|timing|env)\..+"
+    r"hf_config|tp|nproc|share_gpu|inline|timeout|seed|profile|check_only"
+    r"|(model|timing|env)\..+"
 )
 _RULE = {"timing.precision", "timing.max_time"}
 
@@ -62,6 +63,7 @@ def resolve_job(
         timeout=settings.timeout,
         seed=settings.seed,
         profile=settings.profile,
+        check_only=settings.check_only,
         rerun=_rerun(combination, registry.catalog, device, cluster),
     )
     config = JobConfig(job, scenario, shapes, reader.swept, None, labels)
@@ -79,6 +81,7 @@ def _model(combination: Combination, catalog: Catalog) -> Model:
 def _timing(combination: Combination, preset: str | None) -> Timing:
     """The `small` preset gives up early on its precision, unless the user has set the rule."""
     levels = {k: o.level for k, o in combination.composition.origins.items() if "timing." in k}
+    levels.pop("timing.overlap", None)
     has_own_rule = Level.SCENARIO in levels.values() or levels.keys() & _RULE
     enough_time = _FIRST_TRY if preset == "small" and not has_own_rule else None
     return Timing(**combination.settings.timing.model_dump(), enough_time=enough_time)

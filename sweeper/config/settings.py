@@ -39,6 +39,7 @@ class TimingSettings(Section, frozen=True):
     warmup: Annotated[Count, Field(ge=0, le=limits.SAMPLES)] | None
     iterations: _Calls | None
     samples: _Calls | None
+    overlap: Flag
 
 
 class DeviceSettings(Section, frozen=True):
@@ -82,6 +83,7 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
     timeout: Timeout
     seed: Annotated[Count, Field(ge=0, le=2**53)]
     profile: Flag
+    check_only: Flag
     presets: dict[str, Any]
     on_gpu: Annotated[DeviceSettings, _OrEmpty]
     on_cpu: Annotated[DeviceSettings, _OrEmpty]

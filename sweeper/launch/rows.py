@@ -36,6 +36,7 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
         "backend": backend.name,
         "backend_options": json.dumps(backend.options, sort_keys=True),
         "kind": backend.kind,
+        "overlap": case.overlaps(job),
         **job.geometry,
         "world_size": job.world_size,
         "env": json.dumps(job.env),

@@ -10,7 +10,7 @@ from sweeper.errors import ConfigError, brief
 from sweeper.plan import identity, limits
 from sweeper.plan.axes import Axes, expand, size
 from sweeper.plan.plan import Case, Job
-from sweeper.results.schema import COLUMNS
+from sweeper.results.schema import RESERVED
 
 Note = Callable[[str], None]  # is told how sweeper read something, where a user should see that
 
@@ -93,7 +93,7 @@ def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
                 raise ConfigError(f"{name} is missing")
         params.update(scenario.resolve(shape) if scenario.resolve else {})
         work = scenario.work(shape)
-        if taken := work.columns.keys() & COLUMNS.keys():
+        if taken := work.columns.keys() & RESERVED:
             raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
     except Exception as error:
         cause = error if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"

@@ -43,6 +43,7 @@ class Timing:
     iterations: int | None = None
     samples: int | None = None
     enough_time: float | None = None  # after which `min_samples` do, however imprecise
+    overlap: bool = True  # a plan that lacks it is from a release that timed calls back to back
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,7 @@ class Job:
     profile: bool
     rerun: list[str]  # the overrides that all its rows' commands share
     max_bytes: int = 0
+    check_only: bool = False
 
     @property
     def world_size(self) -> int:
@@ -95,6 +97,10 @@ class Case:
 
     def shape(self, job: Job) -> Shape:
         return Shape(self.params, dtype=self.dtype, world_size=job.world_size, **job.geometry)
+
+    def overlaps(self, job: Job) -> bool:
+        """Whether its calls are timed back to back. Collectives always are, as in nccl-tests."""
+        return job.timing.overlap or self.work.message_bytes is not None
 
     def without(self, done: Collection[str]) -> Self:
         left = {point: place for point, place in self.points.items() if point not in done}

@@ -41,6 +41,8 @@ _AFTER_PARAMETERS = {
     **_columns(_REAL, "stdev_us cv"),
     **_columns(pa.list_(_REAL), "samples_us median_us_by_rank"),
     **_columns(_INT, "warmup iterations"),
+    "overlap": pa.bool_(),
+    "plan_us": _REAL,
     "stages": pa.list_(_TEXT),  # each has the columns <stage>_us, <stage>_min_us, <stage>_max_us
     "flops": _REAL,
     "bytes": _INT,
@@ -48,6 +50,7 @@ _AFTER_PARAMETERS = {
     "peak_bytes_by_rank": pa.list_(_INT),
     "baseline": _TEXT,
     **_columns(_REAL, "speedup rel_error tolerance max_abs_error cosine checked_fraction"),
+    "checked_calls": _INT,
     "strides": _TEXT,
     "kernels": pa.list_(_TEXT),
     **_columns(_TEXT, "backend_detail device device_name compute_capability"),
@@ -59,6 +62,9 @@ _AFTER_PARAMETERS = {
     "rerun": _TEXT,
 }
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
+# Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
+_ADDED_LATER = {"overlap", "plan_us", "checked_calls"}
+RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 
 def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
@@ -91,10 +97,13 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         values = [None if value is None else float(value) for value in values]
     if name == "bytes":  # which can too, but only in a point that no memory holds
         values = [value if value is None or value < 2**63 else None for value in values]
+    if name in _ADDED_LATER and all(value is None for value in values):
+        return pa.nulls(len(values), COLUMNS[name])
+    kind = COLUMNS[name] if name in RESERVED else None
     try:
-        return pa.array(values, COLUMNS.get(name))
+        return pa.array(values, kind)
     except (pa.ArrowException, OverflowError, UnicodeError):  # an odd value must not cost the table
-        if COLUMNS.get(name, _TEXT) != _TEXT:
+        if kind not in (None, _TEXT):
             raise
         texts = (None if value is None else str(value).encode(errors="replace") for value in values)
         return pa.array(texts, _TEXT)

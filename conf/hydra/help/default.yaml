@@ -20,7 +20,8 @@ template: |
     dtype, mode, l2      bf16, fp16 or fp32; graph or eager; cold or warm
     device, nproc        auto, cuda or cpu; ranks on each node (share_gpu=true: on one GPU)
     parallel, nnodes     worker groups at once; nodes, with rdzv_endpoint=HOST:PORT
-    timing.*, timeout    precision, min_samples, max_time, or warmup, iterations, samples
+    timing.*, timeout    precision, min_samples, max_time, or warmup, iterations, samples; overlap
+    check_only           check, time nothing, and save what a wrong backend was given and gave
     env.NAME, seed, out  the workers' environment; the inputs' seed; the run's folder
     dry_run, profile, strict, inline    show the plan; save traces; for CI; for ncu and pdb
   Hydra's flags: --cfg job, --info, --config-name, --config-dir and more; see --hydra-help.
