@@ -160,7 +160,7 @@ _LAYOUT = struct.Struct("d16s40s")
 
 
 class Heartbeat(NamedTuple):
-    deadline: float = math.inf  # on time.monotonic's clock
+    deadline: float = math.inf  # on the node's TimeoutClock
     point: str = ""
     phase: str = ""
 

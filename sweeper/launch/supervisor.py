@@ -19,7 +19,6 @@ from sweeper.plan.plan import Case, Job
 from sweeper.protocol import Message, RankFailed
 from sweeper.results.point import Failure, PointResult
 
-_START_UP = 300  # seconds for workers to report, on the slowest shared file system
 _SETTLE = 0.3  # seconds to wait after a fault: a rank that only lost its peer may report first
 _ATTEMPTS = 3  # at a group that fails while no point has its turn
 
@@ -74,9 +73,8 @@ class GroupSupervisor:
         remote = [RemoteTorchrun(link, group, emit) for link in self._links]
         self._torchruns = [self._local, *remote]
 
-        deadline = time.monotonic() + _START_UP
         for _ in range(job.world_size):
-            if not isinstance(message := self._next(case, deadline), protocol.Ready):
+            if not isinstance(message := self._next(case), protocol.Ready):
                 return False
             if message.rank == 0:
                 self._device.provenance = message.provenance

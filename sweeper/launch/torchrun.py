@@ -18,6 +18,9 @@ from sweeper.launch.group import NodeSetup, command, environment
 from sweeper.launch.torchrun_patches import exit_codes
 from sweeper.protocol import Channel, Emit, Heartbeat, HeartbeatFile, Message, RankState, StartGroup
 from sweeper.results.store import writing
+from sweeper.timeout_clock import TimeoutClock
+
+_START_UP = 300  # seconds for a rank to get ready, on the slowest shared file system
 
 
 class Torchrun:
@@ -43,6 +46,9 @@ class Torchrun:
         with writing(f"{logs} or {self._scratch}", on_failure=lambda: shutil.rmtree(self._scratch)):
             files = (self._scratch / f"heartbeat{rank}" for rank in range(self._nproc))
             self._heartbeats = list(map(HeartbeatFile, files))
+            for file in self._heartbeats:
+                file.write(Heartbeat(_START_UP))
+            self._clock = TimeoutClock(self._scratch / "clock")
             self._listener = socket.create_server(f"{self._scratch}/socket", family=socket.AF_UNIX)
             logs.mkdir(parents=True, exist_ok=True)
             with self._log.open("ab") as log:
@@ -109,7 +115,7 @@ class Torchrun:
         while not self._stopped.wait(0 if len(self._channels) < self._nproc else 0.1):
             if len(self._channels) < self._nproc:
                 self._accept()
-            now, heartbeats = time.monotonic(), self._read_heartbeats()
+            now, heartbeats = self._clock.tick(), self._read_heartbeats()
             if any(heartbeat.deadline < now for heartbeat in heartbeats):
                 self._ask_for_stacks()  # at once: a call that is merely slow may be about to end
                 self._when_late = heartbeats

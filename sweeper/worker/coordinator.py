@@ -32,11 +32,12 @@ class RankCoordinator:
     beat: Callable[[Heartbeat], None]
     halt: Callable[[], NoReturn]  # this process cannot go on
     nvtx: bool = False
+    now: Callable[[], float] = time.monotonic  # the clock of the heartbeats' deadlines
 
     @contextmanager
     def turn(self, measurement: Measurement, phase: str) -> Iterator[None]:
         """Whatever goes wrong in here becomes the failure of `measurement`."""
-        start, point, result = time.monotonic(), measurement.point, measurement.result
+        start, point, result = self.now(), measurement.point, measurement.result
         result.started_at = result.started_at or time.time_ns() // 1000
         deadline = start + measurement.context.job.timeout - measurement.spent
         self._turn = Heartbeat(deadline, point, phase)
@@ -56,7 +57,7 @@ class RankCoordinator:
         except BaseException as error:
             self._handle_exception(measurement, error, phase)
         finally:
-            measurement.spent += time.monotonic() - start
+            measurement.spent += self.now() - start
 
     def together(self, measurement: Measurement, step: Callable[[], T]) -> list[T]:
         """Every rank's result of `step`. If any declines or is wrong, all raise PointFailed."""
@@ -85,7 +86,7 @@ class RankCoordinator:
         raise PointFailed(worst.status, who + worst.reason, worst.errors)
 
     def report(self, measurement: Measurement) -> None:
-        self.beat(Heartbeat(time.monotonic() + measurement.context.job.timeout))
+        self.beat(Heartbeat(self.now() + measurement.context.job.timeout))
         if self.ranks.rank == 0:
             entry, result = measurement.entry, measurement.result
             result.backend_version = backend_version(entry.target, entry.package, entry.imports)
@@ -95,7 +96,7 @@ class RankCoordinator:
         if self.ranks.world_size > 1 and failure.status != "oom":  # which may be tried again
             result = replace(measurement.result, failure=failure)
             self.send(RankFailed(self.ranks.rank, measurement.point, result, halted=False))
-            deadline = min(self._turn.deadline, time.monotonic() + _GRACE)
+            deadline = min(self._turn.deadline, self.now() + _GRACE)
             self._turn = self._turn._replace(deadline=deadline)
             self.beat(self._turn)
 

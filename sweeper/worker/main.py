@@ -13,6 +13,7 @@ from typing import NoReturn
 from sweeper import protocol
 from sweeper.protocol import Channel, Heartbeat, HeartbeatFile, RankFailed, RunCase
 from sweeper.results.point import PointResult
+from sweeper.timeout_clock import TimeoutClock
 from sweeper.worker import ceilings, memory, provenance
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.coordinator import RankCoordinator
@@ -40,8 +41,12 @@ def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
             os.environ["NCCL_HOSTID"] = f"sweeper-rank-{rank}"  # or NCCL refuses a shared GPU
         ranks = join(device, local_rank, int(os.environ["LOCAL_WORLD_SIZE"]))
         heartbeat = HeartbeatFile(Path(scratch, f"heartbeat{local_rank}"))
-        coordinator = RankCoordinator(ranks, parent.send, heartbeat.write, _wait_for_the_end)
+        now = TimeoutClock(Path(scratch, "clock")).now
+        coordinator = RankCoordinator(
+            ranks, parent.send, heartbeat.write, _wait_for_the_end, now=now
+        )
         parent.send(protocol.Ready(rank, provenance.describe(ranks)))
+        heartbeat.write(Heartbeat())
         for task in parent:
             assert isinstance(task, RunCase)
             run_case(task, coordinator, Path(traces))
@@ -53,7 +58,7 @@ def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
 
 def run_case(task: RunCase, coordinator: RankCoordinator, traces: Path) -> None:
     ranks, case = coordinator.ranks, task.case
-    coordinator.beat(Heartbeat(time.monotonic() + _SETUP_TIME))
+    coordinator.beat(Heartbeat(coordinator.now() + _SETUP_TIME))
     for name, needed in (("copy", case.work.bytes), (case.dtype, case.work.flops)):
         if needed and name not in task.ceilings and ranks.rank == 0 and ranks.sharing == 1:
             coordinator.send(protocol.Ceiling(name, ceilings.measure(name, ranks)))
