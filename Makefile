@@ -4,6 +4,9 @@
 PYTHON ?= python3
 TESTED := torch==2.13.0 triton==3.7.1
 VENV := .venv/installed
+TRITONS := oldest newest
+TRITON_oldest := triton==3.6.0
+TRITON_newest := triton
 
 RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pydantic pynvml rich yaml
 DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest scipy submitit triton xdist
@@ -18,13 +21,13 @@ venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
 SWEEP = $(RUN_PYTHON) -m sweeper
 KEYS = $(if $(NPROC),'nproc=$(NPROC)') $(if $(MODEL),'model=$(MODEL)') $(ARGS)
 
-.PHONY: help sweep-attention bench test test-cluster test-soak lint
+.PHONY: help sweep-attention bench test test-tritons test-cluster test-soak lint
 
 help:
 	@echo "make sweep-NAME      one scenario; takes NPROC, MODEL and ARGS"
 	@echo "make sweep-attention the four kernel scenarios, on four models: conf/experiment/attention.yaml"
 	@echo "make bench           the kernels' ratios and the runner's own cost"
-	@echo "make test | test-cluster | test-soak | lint"
+	@echo "make test | test-tritons | test-cluster | test-soak | lint"
 
 sweep-attention: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) +experiment=attention $(KEYS)
@@ -37,6 +40,17 @@ bench: $(call venv_for,$(RUN_PYTHON))
 
 test: $(call venv_for,$(DEV_PYTHON))
 	$(DEV_PYTHON) -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The kernels compile on the oldest Triton that they support, and on the newest release.
+test-tritons: $(call venv_for,$(DEV_PYTHON))
+	$(MAKE) --no-print-directory -j2 --keep-going --output-sync $(TRITONS:%=test-triton-%)
+
+test-triton-%: $(call venv_for,$(DEV_PYTHON))
+	rm -rf .tritons/$*
+	$(DEV_PYTHON) -m pip install --quiet --no-deps --no-compile --target .tritons/$* '$(TRITON_$*)'
+	PYTHONPATH=.tritons/$* $(DEV_PYTHON) -c 'import triton; print("Triton", triton.__version__)'
+	PYTHONPATH=.tritons/$* $(DEV_PYTHON) -m pytest -q -p no:cacheprovider -k compiles \
+		tests/scenarios/kernels/test_attention_compiles.py tests/scenarios/kernels/test_allreduce.py
 
 test-cluster: $(call venv_for,$(DEV_PYTHON))
 	$(DEV_PYTHON) -m pytest -m cluster $(ARGS)

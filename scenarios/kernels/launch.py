@@ -18,7 +18,9 @@ class Launch:
     """
 
     def __init__(self, kernel: Any, grid: tuple[int, int, int], **arguments: Any) -> None:
-        self.kernel, self.grid, self.arguments = kernel, grid, arguments
+        self.kernel, self.grid = kernel, grid
+        # Triton is to turn fused multiply-adds off by default, and the softmax's speed needs them.
+        self.arguments: dict[str, Any] = {"enable_fp_fusion": True, **arguments}
         self._again: Callable[[], None] | None = None
 
     def __call__(self) -> Tensor:

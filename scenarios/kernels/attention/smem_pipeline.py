@@ -9,14 +9,14 @@ from torch import Tensor
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
-from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier, tma
+from triton.experimental.gluon.language.nvidia.hopper import async_copy, mbarrier
+
+from .gluon_compat import async_load, reinterpret, sync_warps, tma_load
 
 # Eight neighbouring threads move 128 contiguous bytes of a row.
 COPY_LAYOUT = gl.constexpr(gl.BlockedLayout([1, 8], [4, 8], [4, 1], order=[1, 0]))
 _PRODUCER_THREADS = gl.constexpr(128)
 _UNIT = gl.constexpr(16)  # elements; Triton notes which strides are multiples of this
-
-_sync_warps = getattr(gl, "barrier", None) or gl.thread_barrier  # renamed in Triton 3.7
 
 
 def addressable(x: Tensor) -> bool:
@@ -38,7 +38,7 @@ def barriers(count: gl.constexpr, arrivals: gl.constexpr):
 @gluon.jit
 def signal(barrier):
     """Arrive once, when all the warps of this warpgroup have come this far."""
-    _sync_warps()
+    sync_warps()
     mbarrier.arrive(barrier)
 
 
@@ -81,7 +81,7 @@ def fill_rows(pipeline, n, base, starts, live, DIM: gl.constexpr):
     slot, filled = _claim(pipeline, n)
     d = gl.arange(0, slot.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
     source = row_pointers(base, starts, slot.shape[1])
-    async_copy.async_copy_global_to_shared(slot, source, mask=(d < DIM) & live)
+    async_load(slot, source, mask=(d < DIM) & live)
     async_copy.mbarrier_arrive(filled, increment_count=False)
 
 
@@ -90,8 +90,8 @@ def fill_box(pipeline, n, tensor_map, corner):
     """Start copying a box with the copy engine. What lies outside the tensor becomes zero."""
     slot, filled = _claim(pipeline, n)
     mbarrier.expect(filled, tensor_map.block_type.nbytes)
-    box = slot._reinterpret(slot.dtype, tensor_map.block_shape, tensor_map.layout)
-    tma.async_copy_global_to_shared(tensor_map, corner, filled, box)
+    box = reinterpret(slot, slot.dtype, tensor_map.block_shape, tensor_map.layout)
+    tma_load(tensor_map, corner, filled, box)
     mbarrier.arrive(filled, count=_PRODUCER_THREADS - 1)
 
 

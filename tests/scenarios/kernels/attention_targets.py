@@ -20,7 +20,7 @@ TARGETS = {
 
 
 def compile_for(name, kernel, heads):
-    """Returns the kernel's module, the shared memory it needs, and what the target has."""
+    """Returns the kernel's module, the shared memory it needs and has, and whether FMAs fuse."""
     target, chip = TARGETS[name]
     driver = SimpleNamespace(
         get_current_target=lambda: target,
@@ -40,4 +40,9 @@ def compile_for(name, kernel, heads):
         "paged_prefill": lambda: attention.plan_paged_prefill(q[:, 0], torch.arange(3), *pages),
     }[kernel]()
     compiled = plan.kernel.warmup(grid=plan.grid, **plan.arguments)
-    return plan.kernel.__module__.rpartition(".")[2], compiled.metadata.shared, chip.shared_bytes
+    return SimpleNamespace(
+        module=plan.kernel.__module__.rpartition(".")[2],
+        shared_bytes=compiled.metadata.shared,
+        room=chip.shared_bytes,
+        fused=compiled.metadata.enable_fp_fusion,
+    )

@@ -79,7 +79,8 @@ def compile_launch(launch, target):
         if param.is_constexpr:
             constants[param.name] = value
     source = ASTSource(launch.kernel, signature, constants, attributes)
-    return triton.compile(source, target, {"num_warps": launch.arguments["num_warps"]})
+    options = {name: launch.arguments[name] for name in ("num_warps", "enable_fp_fusion")}
+    return triton.compile(source, target, options)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,4 +1,7 @@
-"""The attention kernels compile for NVIDIA and AMD, and fit in shared memory there."""
+"""The attention kernels compile for NVIDIA and AMD, and fit in shared memory there.
+
+`make test-tritons` runs this with the oldest and the newest Triton.
+"""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +17,11 @@ from tests.scenarios.kernels.attention_trials import Heads
 
 @pytest.fixture(scope="module")
 def compiler():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, spawn) as pool:
+        patch.setenv("TRITON_DEFAULT_FP_FUSION", "0")  # as Triton's default is to become
+        pool.submit(int).result()  # starts the process
+        patch.undo()
         yield pool
 
 
@@ -36,6 +43,7 @@ def compiler():
     ids=str,
 )
 def test_compiles_within_shared_memory(compiler, target, kernel, heads, module):
-    chosen, needed, available = compiler.submit(compile_for, target, kernel, heads).result()
-    assert chosen == module
-    assert 0 < needed <= available
+    compiled = compiler.submit(compile_for, target, kernel, heads).result()
+    assert compiled.module == module
+    assert 0 < compiled.shared_bytes <= compiled.room
+    assert compiled.fused
