@@ -11,6 +11,7 @@ from torch.distributed import ProcessGroup
 from sweeper import Unsupported
 from sweeper.scenarios.communication.peers import require_peer_access
 from sweeper.scenarios.communication.problems import CollectiveProblem
+from sweeper.scenarios.kernels.peer_atomics import why_no_atomics
 
 
 def one_shot(problem: CollectiveProblem) -> Callable[[], Tensor]:
@@ -39,6 +40,9 @@ def _staging(problem: CollectiveProblem, backend: str) -> tuple[Tensor, Any]:
     if problem.group.size() == 1:
         raise Unsupported("needs two ranks or more")
     require_peer_access(problem, may_share_gpu=True)
+    gpus = range(min(problem.group.size(), torch.cuda.device_count()))
+    if reason := why_no_atomics(gpus):  # its barrier is a compare-and-swap on the peer's flags
+        raise Unsupported(reason)
     if x.nbytes % 4:
         raise Unsupported(f"needs a multiple of 4 bytes, not {x.nbytes}")
     memory, handle = _allocate(backend, problem.group, max(problem.max_bytes, x.nbytes), x.device)

@@ -9,7 +9,8 @@ A rank that starts call n + 2 has passed the barrier of call n + 1, so every pee
 call and finished reading call n. For the same reason a flag may be one call ahead, and no more.
 
 The count lives on the device and nothing is ever reset, so a captured call can be replayed. The
-wait has no timeout: if one rank does not make a call, the others hang.
+wait has no timeout: if one rank does not make a call, the others hang. A flag is raised with an
+atomic on the peer's memory, so `Workspace.create` declines GPUs that have no native peer atomics.
 """
 
 import triton

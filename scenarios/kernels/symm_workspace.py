@@ -11,6 +11,7 @@ from torch import Tensor
 
 from . import NotSupported
 from .launch import INTERPRETED, Launch
+from .peer_atomics import why_no_atomics
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 ALIGNMENT = 256  # bytes
@@ -38,11 +39,11 @@ class Workspace:
             return cls.over([torch.zeros(size_of(0, 1, 1), dtype=torch.uint8, device=device)], 0, 1)
         if device.type != "cuda":
             raise NotSupported("symmetric memory needs GPUs")
+        gpus, processors = _gather_gpus(group, device)
+        if reason := why_no_atomics(gpus):
+            raise NotSupported(reason)
         # A program waits for its peers, so all must be resident at once: one for each processor.
-        processors = torch.cuda.get_device_properties(device).multi_processor_count
-        fewest = torch.tensor(processors, device=device)
-        dist.all_reduce(fewest, dist.ReduceOp.MIN, group)
-        programs = int(fewest)
+        programs = min(processors)
         size = size_of(max_bytes, ranks, programs)
         mine = symm_mem.empty(size, dtype=torch.uint8, device=device).zero_()
         handle = symm_mem.rendezvous(mine, group)
@@ -105,6 +106,16 @@ class Call(Generic[T]):
     def __call__(self) -> T:
         self.launch()
         return self.out
+
+
+def _gather_gpus(group: dist.ProcessGroup, device: torch.device) -> list[list[int]]:
+    """Every rank's device index, and every rank's number of processors."""
+    index = torch.cuda.current_device() if device.index is None else device.index
+    table = torch.zeros(2, group.size(), dtype=torch.int64, device=device)
+    table[0, group.rank()] = index
+    table[1, group.rank()] = torch.cuda.get_device_properties(index).multi_processor_count
+    dist.all_reduce(table, group=group)
+    return table.tolist()
 
 
 def size_of(max_bytes: int, ranks: int, programs: int) -> int:
