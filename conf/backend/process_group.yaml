@@ -1,5 +1,5 @@
 torch:
-  summary: The process group's own collective (NCCL, RCCL or gloo)
+  summary: The process group's own collective (NCCL, RCCL or gloo), as with SGLang's --disable-custom-all-reduce
   prepare:
     allreduce: sweeper.scenarios.backends.process_group:allreduce
     all_gather: sweeper.scenarios.backends.process_group:all_gather
@@ -9,6 +9,6 @@ torch:
     sendrecv: sweeper.scenarios.backends.process_group:sendrecv
   package: torch
 split:
-  summary: torch's all_reduce, then add, then rms_norm
+  summary: torch's all_reduce, then add, then rms_norm, as with SGLang's --disable-custom-all-reduce and no fusion
   prepare: {allreduce_rmsnorm: sweeper.scenarios.backends.process_group:split}
   package: torch

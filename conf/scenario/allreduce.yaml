@@ -3,7 +3,8 @@ module: sweeper.scenarios.allreduce:SCENARIO
 baseline: torch
 dtype: fp16
 nproc: 2
-on_gpu: {backends: [torch, triton, sglang, aiter]}
+on_gpu:
+  backends: [torch, triton, sglang, aiter, flashinfer, symm_two_shot, symm_multimem]
 on_cpu: {backends: [torch, scatter_gather]}
 presets:
   full:

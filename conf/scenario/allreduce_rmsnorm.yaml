@@ -3,7 +3,8 @@ summary: All-reduce, add the residual, and RMSNorm, as after a tensor-parallel l
 module: sweeper.scenarios.allreduce_rmsnorm:SCENARIO
 baseline: split
 nproc: 2
-on_gpu: {backends: [split, scatter_norm, triton, sglang, sglang_split, aiter, flashinfer]}
+on_gpu:
+  backends: [split, scatter_norm, triton, sglang, sglang_split, aiter, flashinfer, trtllm_allreduce]
 on_cpu: {backends: [split, scatter_norm]}
 presets:
   full:

@@ -1,36 +1,40 @@
-"""SGLang's CustomAllreduce class, and its tensor-parallel group for the fused norm."""
+"""SGLang's own all-reduce kernels, and its tensor-parallel group for the fused norm."""
 
+import functools
 import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 import torch.distributed as dist
+from torch.distributed import ProcessGroup
 
 from sweeper import Run, Unsupported
 from sweeper.scenarios.communication.custom_allreduce import (
     WORLD_SIZES,
+    all_reduce,
     communicator,
     require_aiter_fusion,
     require_world_size,
-    run_of,
 )
 from sweeper.scenarios.communication.ops import add_norm
-from sweeper.scenarios.communication.peers import require_peer_access, shared
+from sweeper.scenarios.communication.peers import require_peer_access
 from sweeper.scenarios.communication.problems import CollectiveProblem, NormProblem
 
 
-def allreduce(problem: CollectiveProblem) -> Iterator[Run]:
-    from sglang.srt.distributed.device_communicators.custom_all_reduce import CustomAllreduce
+def allreduce(problem: CollectiveProblem) -> Run:
+    if problem.group.size() == 1:
+        raise Unsupported("needs two ranks or more")
+    _require_peers(problem)
+    cls = _own_class(problem.cpu_group, problem.x.device)
+    if not _is_v2(cls):  # SGLang chooses V2 only for a group that V2 serves
+        require_world_size(problem, WORLD_SIZES)
+    return all_reduce(communicator(cls, problem), problem)
 
-    # Its own probe needs SGLang's world group, and raises without; `communicator` asks the driver.
-    os.environ.setdefault("SGLANG_SKIP_P2P_CHECK", "1")
-    with communicator(CustomAllreduce, problem) as comm:
-        yield run_of(lambda: comm.custom_all_reduce(problem.x), comm, problem, "CustomAllreduce")
 
-
-def allreduce_rmsnorm(problem: NormProblem) -> Iterator[Run]:
+def allreduce_rmsnorm(problem: NormProblem) -> Run:
     from sglang.srt.distributed import communication_op
 
     def run() -> Any:
@@ -39,34 +43,56 @@ def allreduce_rmsnorm(problem: NormProblem) -> Iterator[Run]:
         )
 
     require_world_size(problem, WORLD_SIZES)
-    require_peer_access(problem)
-    with shared(_tensor_parallel_group) as tp:
-        if hasattr(tp.ca_comm, "custom_fused_ar_rms"):
-            require_aiter_fusion(problem)
-        if run() is None:
-            raise Unsupported("its fused op returned None, as it does on NVIDIA and over 64 MiB")
-        yield Run(run, capture=_capture, detail=type(tp.ca_comm).__name__)
+    _require_peers(problem)
+    tp = _tensor_parallel_group()
+    if hasattr(tp.ca_comm, "custom_fused_ar_rms"):
+        require_aiter_fusion(problem)
+    if run() is None:
+        raise Unsupported(
+            "its fused op returned None, as it does over 64 MiB, "
+            "and on NVIDIA, where it fuses with FlashInfer's kernels"
+        )
+    return Run(run, capture=_capture, detail=type(tp.ca_comm).__name__)
 
 
-def split(problem: NormProblem) -> Iterator[Run]:
+def split(problem: NormProblem) -> Run:
     """SGLang's choice of all-reduce, which may or may not work in place; then add and norm."""
     from sglang.srt.distributed.communication_op import tensor_model_parallel_all_reduce
 
+    _require_peers(problem)
+    comm = _tensor_parallel_group().ca_comm
+    custom = comm is not None and not comm.disabled and comm.should_custom_ar(problem.x)
+    return Run(
+        lambda: add_norm(tensor_model_parallel_all_reduce(problem.x), problem.residual, problem),
+        capture=_capture,
+        detail=type(comm).__name__ if custom else "not its custom all-reduce",
+    )
+
+
+def _require_peers(problem: CollectiveProblem) -> None:
+    """The driver is asked in place of SGLang's own probe, which raises without its world group."""
     require_peer_access(problem)
-    with shared(_tensor_parallel_group) as tp:
-        comm = tp.ca_comm
-        custom = comm is not None and not comm.disabled and comm.should_custom_ar(problem.x)
-        yield Run(
-            lambda: add_norm(
-                tensor_model_parallel_all_reduce(problem.x), problem.residual, problem
-            ),
-            capture=_capture,
-            detail=type(comm).__name__ if custom else "not its custom all-reduce",
-        )
+    os.environ.setdefault("SGLANG_SKIP_P2P_CHECK", "1")
 
 
-@contextmanager
-def _tensor_parallel_group() -> Iterator[Any]:
+@functools.cache
+def _own_class(cpu_group: ProcessGroup, device: torch.device) -> Any:
+    """CustomAllReduceV2 where SGLang chooses it. Never aiter's class, which has its own backend."""
+    from sglang.srt.distributed.device_communicators import custom_all_reduce
+
+    dispatch = custom_all_reduce.dispatch_custom_allreduce
+    takes_group = "group" in inspect.signature(dispatch).parameters  # 0.5 takes nothing
+    chosen = dispatch(group=cpu_group, device=device) if takes_group else dispatch()
+    return chosen if _is_v2(chosen) else custom_all_reduce.CustomAllreduce
+
+
+def _is_v2(cls: Any) -> bool:
+    return getattr(cls, "__name__", None) == "CustomAllReduceV2"  # a partial has no name
+
+
+# Never destroyed: that would free none of their NCCL communicators.
+@functools.cache
+def _tensor_parallel_group() -> Any:
     """SGLang's groups over all ranks, on top of the runner's default group."""
     from sglang.srt.distributed import parallel_state
 
@@ -81,11 +107,7 @@ def _tensor_parallel_group() -> Iterator[Any]:
     parallel_state.set_custom_all_reduce(True)
     parallel_state.init_distributed_environment(ranks, rank, backend=dist.get_backend())
     parallel_state.initialize_model_parallel(**sizes)
-    try:
-        yield parallel_state.get_tp_group()
-    finally:
-        # Not destroy_distributed_environment as well: it would take the default group with it.
-        parallel_state.destroy_model_parallel()
+    return parallel_state.get_tp_group()
 
 
 @contextmanager

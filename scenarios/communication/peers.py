@@ -1,21 +1,12 @@
-"""What the backends that read their peers' memory need of the machine, and how they share it."""
+"""What the backends that read their peers' memory need of the machine."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import permutations
-from typing import Any, TypeVar
 
 import torch
 
 from sweeper import Unsupported
 from sweeper.scenarios.communication.problems import CollectiveProblem
-
-T = TypeVar("T")
-
-_open: dict[Hashable, tuple[Any, ExitStack]] = {}
-_users: Counter[Hashable] = Counter()
 
 
 def require_peer_access(problem: CollectiveProblem, may_share_gpu: bool = False) -> None:
@@ -31,23 +22,3 @@ def require_peer_access(problem: CollectiveProblem, may_share_gpu: bool = False)
     for one, other in permutations(range(gpus), 2):
         if not torch.cuda.can_device_access_peer(one, other):
             raise Unsupported(f"GPU {one} has no peer access to GPU {other}")
-
-
-@contextmanager
-def shared(make: Callable[..., AbstractContextManager[T]], *arguments: Hashable) -> Iterator[T]:
-    """Enter `make(*arguments)` once for all who hold it at a time, and leave it after the last.
-
-    Cold timing prepares a backend for up to 32 copies of the inputs, which need one communicator.
-    """
-    key = (make, arguments)
-    if key not in _open:
-        stack = ExitStack()
-        _open[key] = (stack.enter_context(make(*arguments)), stack)
-    _users[key] += 1
-    try:
-        yield _open[key][0]
-    finally:
-        _users[key] -= 1
-        if not _users[key]:
-            del _users[key]
-            _open.pop(key)[1].close()

@@ -1,12 +1,14 @@
 """Stand-ins for SGLang, aiter and FlashInfer that sum over gloo and keep the libraries' traps.
 
 Importing this file installs them. Its public functions are backends: our adapters, over the fakes.
-Rank 0 notes what is opened and closed in events.txt.
+Rank 0 notes what is opened and closed in the file FAKE_EVENTS. FAKE_SGLANG is "0.5" or "1.0", on
+NVIDIA, or "1.0 rocm".
 """
 
 import os
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -15,13 +17,16 @@ import torch.distributed as dist
 
 from sweeper import Run
 from sweeper.scenarios.backends import aiter, flashinfer_comm, sglang
+from sweeper.scenarios.communication.custom_allreduce import all_reduce, communicator
+from tests.scenarios.backends import fake_flashinfer_comm
 
 EVENTS = Path(os.environ["FAKE_EVENTS"])
-state = SimpleNamespace(in_graph=False, tp=None, published=None, rocm=True)
+OLD, ROCM = os.environ["FAKE_SGLANG"] == "0.5", "rocm" in os.environ["FAKE_SGLANG"]
+state = SimpleNamespace(in_graph=False, tp=None, published=None)
 
 
 def _note(event):
-    if dist.get_rank() == 0:  # raises once the default group is gone, as SGLang's close() does
+    if dist.get_rank() == 0:
         with EVENTS.open("a") as file:
             print(event, file=file)
 
@@ -62,21 +67,44 @@ class _Base:
     @contextmanager
     def capture(self):
         self.capturing = True
-        yield
-        self.capturing = False
+        try:
+            yield
+        finally:
+            self.capturing = False
 
     def close(self):
         self.closed = True
         _note(f"close {type(self).__name__}")
 
 
-class SGLang(_Base):
+def _probe_peers():
+    assert os.environ.get("SGLANG_SKIP_P2P_CHECK") == "1" or state.tp, "no world group"
+
+
+class CustomAllreduce(_Base):
     def __init__(self, group, device, max_size=8 << 20):
-        assert os.environ.get("SGLANG_SKIP_P2P_CHECK") == "1" or state.tp, "no world group"
+        _probe_peers()
         super().__init__(group, device, max_size)
 
 
-class Disabled(SGLang):
+class CustomAllReduceV2(_Base):
+    """It asserts where the older class returns None, and has its own limit inside a graph."""
+
+    def __init__(self, group, device, max_size=None, *, max_pull_size=None, max_push_size=None):
+        assert isinstance(device, torch.device)
+        _probe_peers()
+        super().__init__(group, device, max_size or 16 << 20)
+
+    @property
+    def cut_off(self):
+        return min(self.max_size, 2 << 10 if state.in_graph else 64 << 10)
+
+    def custom_all_reduce(self, x):
+        assert self.should_custom_ar(x), "No algorithm"
+        return _sum(x)
+
+
+class Disabled(CustomAllreduce):
     def __init__(self, group, device, max_size):
         super().__init__(group, device, max_size)
         self.disabled = True
@@ -95,11 +123,24 @@ class Aiter(_Base):
         return None if summed is None else _add_norm(summed, residual, weight, eps)
 
 
+def _dispatch_0_5():
+    return CustomAllreduce
+
+
+def _dispatch_1_0(group, device):
+    if ROCM:
+        return partial(Aiter)
+    _probe_peers()
+    return CustomAllReduceV2
+
+
 def _initialize_0_5(tensor_model_parallel_size=1):
     assert state.tp is None, "tensor model parallel group is already initialized"
     assert tensor_model_parallel_size == dist.get_world_size()
-    state.tp = SimpleNamespace()
-    state.tp.ca_comm = (Aiter if state.rocm else SGLang)(dist.new_group(backend="gloo"), "cpu")
+    _note("open groups")
+    state.tp = SimpleNamespace(group=dist.new_group(backend="gloo"))
+    place = {"group": state.tp.group, "device": torch.device("cpu")}
+    state.tp.ca_comm = (_dispatch_0_5() if OLD else _dispatch_1_0(**place))(**place)
 
 
 def _initialize_1_0(backend=None):
@@ -111,44 +152,21 @@ def _publish(*, world_rank, tp_size):
     state.published = tp_size
 
 
-def _destroy_model_parallel():
-    state.tp.ca_comm.close()
-    state.tp = state.published = None
-
-
 def _tp_all_reduce(x):
-    out = state.tp.ca_comm.custom_all_reduce(x)
-    if out is None:  # silently NCCL, in place
-        dist.all_reduce(out := x)
-    return out
+    if state.tp.ca_comm.should_custom_ar(x):
+        return state.tp.ca_comm.custom_all_reduce(x)
+    dist.all_reduce(x)  # silently NCCL, in place
+    return x
 
 
 def _tp_fused(*inputs):
-    return state.tp.ca_comm.custom_fused_ar_rms(*inputs, False) if state.rocm else None
+    return state.tp.ca_comm.custom_fused_ar_rms(*inputs, False) if ROCM else None
 
 
 @contextmanager
 def _graph_capture():
     with state.tp.ca_comm.capture():
         yield SimpleNamespace(stream="SGLang's stream")
-
-
-def _create_workspace(backend, world_size, rank, max_token_num, hidden_dim, dtype, group):
-    assert (backend, world_size, rank) == ("trtllm", group.size(), group.rank())
-    _note("open workspace")
-    return SimpleNamespace(
-        room=max_token_num * hidden_dim, destroy=lambda: _note("close workspace")
-    )
-
-
-def _fusion(x, workspace, pattern, *, residual_in, rms_gamma, rms_eps=1e-6, **outputs):
-    assert pattern == 1 and x.numel() <= workspace.room
-    residual = residual_in.clone()
-    dist.broadcast(residual, 0)  # it takes the residual to be the same on all ranks
-    normed, residual_out = _add_norm(_sum(x), residual, rms_gamma, rms_eps)
-    for name, value in ("norm_out", normed), ("residual_out", residual_out):
-        outputs.get(name, value).copy_(value)
-    return outputs.get("norm_out", _sum(x))
 
 
 def _module(name, **members):
@@ -162,81 +180,75 @@ def _module(name, **members):
 
 _module("aiter.dist.device_communicators.custom_all_reduce", CustomAllreduce=Aiter)
 _module("sglang.test.test_utils", publish_build_topology=_publish)
-_custom = _module("sglang.srt.distributed.device_communicators.custom_all_reduce")
-_parallel_state = _module(
+_module(
+    "sglang.srt.distributed.device_communicators.custom_all_reduce",
+    CustomAllreduce=CustomAllreduce,
+    dispatch_custom_allreduce=_dispatch_0_5 if OLD else _dispatch_1_0,
+)
+_module(
     "sglang.srt.distributed.parallel_state",
     set_custom_all_reduce=lambda enable: None,
     init_distributed_environment=lambda world_size, rank, backend: None,
     get_tp_group=lambda: state.tp,
     graph_capture=_graph_capture,
-    destroy_model_parallel=_destroy_model_parallel,
-    destroy_distributed_environment=dist.destroy_process_group,
+    initialize_model_parallel=_initialize_0_5 if OLD else _initialize_1_0,
 )
 _module(
     "sglang.srt.distributed.communication_op",
     tensor_model_parallel_all_reduce=_tp_all_reduce,
     tensor_model_parallel_fused_allreduce_rmsnorm=_tp_fused,
 )
-_module(
-    "flashinfer.comm",
-    AllReduceFusionPattern=SimpleNamespace(kAllReduce=0, kARResidualRMSNorm=1),
-    create_allreduce_fusion_workspace=_create_workspace,
-    allreduce_fusion=_fusion,
-)
+for _name in ("flashinfer", "flashinfer.comm", "flashinfer.comm.mnnvl"):
+    sys.modules[_name] = fake_flashinfer_comm
 
 
-def _eager_and_captured(adapter, problem, stream=None):
+def _eager_and_captured(run, problem, stream=None):
     """A CPU has no graphs, so each call is made twice: as it is, and as a capture makes it."""
-    with contextmanager(adapter)(problem) as run:
 
-        def call():
-            x = problem.x.clone()
-            with run.capture() as given:
-                assert given == stream
-                state.in_graph = True
+    def call():
+        x = problem.x.clone()
+        with run.capture() as given:
+            assert given == stream
+            state.in_graph = True
+            try:
                 captured = run()
+            finally:
                 state.in_graph = False
-            problem.x.copy_(x)
-            eager = run()
-            torch.testing.assert_close(captured, eager)
-            return eager
+        problem.x.copy_(x)
+        eager = run()
+        torch.testing.assert_close(captured, eager)
+        return eager
 
-        yield Run(call, detail=run.detail)
-
-
-def _choose_sglang(problem):
-    """One token runs on SGLang 0.5.10 and NVIDIA, more on 1.0 and ROCm: one sweep sees both."""
-    state.rocm = len(problem.x) > 1
-    _parallel_state.initialize_model_parallel = _initialize_1_0 if state.rocm else _initialize_0_5
+    return Run(call, detail=run.detail)
 
 
 def sglang_sum(problem):
-    _custom.CustomAllreduce = SGLang
-    yield from _eager_and_captured(sglang.allreduce, problem)
+    return _eager_and_captured(sglang.allreduce(problem), problem)
 
 
-def sglang_disabled(problem):
-    _custom.CustomAllreduce = Disabled
-    yield from _eager_and_captured(sglang.allreduce, problem)
+def disabled_sum(problem):
+    return all_reduce(communicator(Disabled, problem), problem)
 
 
 def aiter_sum(problem):
-    yield from _eager_and_captured(aiter.allreduce, problem)
+    return _eager_and_captured(aiter.allreduce(problem), problem)
+
+
+def flashinfer_sum(problem):
+    return flashinfer_comm.allreduce(problem)
 
 
 def sglang_fused(problem):
-    _choose_sglang(problem)
-    yield from _eager_and_captured(sglang.allreduce_rmsnorm, problem, "SGLang's stream")
+    return _eager_and_captured(sglang.allreduce_rmsnorm(problem), problem, "SGLang's stream")
 
 
 def sglang_split(problem):
-    _choose_sglang(problem)
-    yield from _eager_and_captured(sglang.split, problem, "SGLang's stream")
+    return _eager_and_captured(sglang.split(problem), problem, "SGLang's stream")
 
 
 def aiter_fused(problem):
-    yield from _eager_and_captured(aiter.allreduce_rmsnorm, problem)
+    return _eager_and_captured(aiter.allreduce_rmsnorm(problem), problem)
 
 
 def flashinfer_fused(problem):
-    yield from flashinfer_comm.allreduce_rmsnorm(problem)
+    return flashinfer_comm.allreduce_rmsnorm(problem)
