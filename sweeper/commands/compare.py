@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
     if not any(change.matched for change in changes):
         raise ConfigError(f"no point of {runs[0]} matches one of {runs[1]}: {_why(*sides)}")
 
-    notices += comparison.caveats(changes)
+    notices = [*comparison.clocks(changes), *notices, *comparison.caveats(changes)]
     if options.format == "csv":
         output.tell(*notices)
         rows = comparison.records(changes)

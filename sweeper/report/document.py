@@ -47,7 +47,8 @@ class Table:
 class Remark:
     text: str
     tone: Tone = ""
-    detail: str = ""  # may span lines: a stack, a command
+    detail: str = ""  # may span lines: a stack, a command. Only HTML has room for it
+    lines: Sequence[str] = ()  # shown under the text, in every format
 
 
 @dataclass(frozen=True)

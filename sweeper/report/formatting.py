@@ -6,6 +6,8 @@ from typing import Any
 
 from sweeper.units import format_size
 
+CLOCK = "timing.overlap"  # as a facet; no parameter's name has a dot
+
 _TITLES = {"world_size": "ranks", "nnodes": "nodes"}
 _TIME_UNITS = ((1e6, "s"), (1e3, "ms"))
 _SELF_EVIDENT = frozenset({"model", "dtype", "mode", "label"})
@@ -88,6 +90,8 @@ def setting(column: str, content: Any) -> str:
     """A column's value in a form that can stand in a sentence."""
     if column in _SELF_EVIDENT:
         return str(content)
+    if column == CLOCK:
+        return "calls back to back" if content else "calls kept apart"
     if column == "l2":
         return f"{content} L2"
     if column in _TITLES:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from sweeper.errors import ConfigError
-from sweeper.results.schema import COLUMNS, NOT_SERVED, Row
+from sweeper.results.schema import COLUMNS, NOT_SERVED, RESERVED, Row
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -18,7 +18,7 @@ K = TypeVar("K", bound=Hashable)
 
 def records(table: pa.Table) -> list[Row]:
     for index, column in enumerate(table.schema):
-        if column.name not in COLUMNS and pa.types.is_floating(column.type):
+        if column.name not in (*RESERVED, "plan_us") and pa.types.is_floating(column.type):
             with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
                 table = table.set_column(index, column.name, table[index].cast(pa.int64()))
     return list(table.to_pylist())
@@ -55,6 +55,18 @@ def is_served(row: Row) -> bool:
 
 def is_timed(row: Row) -> bool:
     return bool(row["status"] == "ok" and row["median_us"] and 0 < row["median_us"] < math.inf)
+
+
+def is_only_checked(row: Row) -> bool:
+    """It passed, in a run with `check_only=true`."""
+    return bool(row["status"] == "ok" and row["median_us"] is None)
+
+
+def share_of_tolerance(row: Row) -> float | None:
+    """The error over the tolerance. A check for equality has none."""
+    if row["rel_error"] is None or math.isnan(row["rel_error"]) or not row["tolerance"]:
+        return None
+    return float(row["rel_error"] / row["tolerance"])
 
 
 def is_comparable(row: Row) -> bool:

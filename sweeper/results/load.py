@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from sweeper.errors import ConfigError
 from sweeper.results import store
+from sweeper.results.later_columns import with_overlap
 from sweeper.results.nccl_log import read_log
-from sweeper.results.schema import COLUMNS, concat, to_table
+from sweeper.results.schema import COLUMNS, RESERVED, concat, to_table
 from sweeper.targets import user_path
 
 Run = str | os.PathLike[str]
@@ -65,7 +66,7 @@ def _typed(table: pa.Table, path: Path) -> pa.Table:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name.startswith("__index_level_"):
             continue
-        wanted = COLUMNS.get(name, column.type)
+        wanted = COLUMNS[name] if name in RESERVED else column.type
         if pa.types.is_dictionary(wanted):
             wanted = wanted.value_type
         if column.null_count == len(column):
@@ -77,4 +78,4 @@ def _typed(table: pa.Table, path: Path) -> pa.Table:
             raise ConfigError(f"{path}: column {name} holds {column.type}, not {wanted}") from error
     if "run_id" not in columns:  # or the rows of two such files would pass for one run
         columns["run_id"] = pa.array([str(path)] * len(table), pa.string())
-    return pa.table(columns)
+    return with_overlap(pa.table(columns))

@@ -130,6 +130,7 @@ def _row(path: Path, test: _Test, scenario: str, number: int, line: re.Match[str
         "size_bytes": size,
         "redop": None if line["op"] == "none" else line["op"],
         "shared_gpu": False,
+        "overlap": True,
         "warnings": ["nccl-tests did not check the result"] if line["wrong"] == "N/A" else [],
         "device_name": ", ".join(dict.fromkeys(name for _, name in test.devices.values())),
         "nccl_version": test.version,

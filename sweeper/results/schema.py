@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from sweeper.results.later_columns import with_overlap
+
 SCHEMA_VERSION = 1
 
 Row = dict[str, Any]
@@ -74,7 +76,10 @@ def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
-    """The rows of all `tables`, as `to_table` would have typed them together."""
+    """The rows of all `tables`, as `to_table` would have typed them together.
+
+    Older rows get their `overlap`, so a resumed run of release 0.1 says how all of it was timed.
+    """
     columns = {}
     for name in _in_order(name for table in tables for name in table.column_names):
         parts = [t[name] if name in t.column_names else pa.nulls(len(t)) for t in tables]
@@ -84,7 +89,7 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
             columns[name] = pa.concat_tables(pieces, promote_options="default")[name]
         else:
             columns[name] = _column(name, [value for part in parts for value in part.to_pylist()])
-    return pa.table(columns)
+    return with_overlap(pa.table(columns))
 
 
 def _in_order(names: Iterable[str]) -> list[str]:
@@ -97,6 +102,8 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         values = [None if value is None else float(value) for value in values]
     if name == "bytes":  # which can too, but only in a point that no memory holds
         values = [value if value is None or value < 2**63 else None for value in values]
+    if name == "overlap":
+        values = _flags_beside_others(values)
     if name in _ADDED_LATER and all(value is None for value in values):
         return pa.nulls(len(values), COLUMNS[name])
     kind = COLUMNS[name] if name in RESERVED else None
@@ -107,3 +114,12 @@ def _column(name: str, values: list[Any]) -> pa.Array:
             raise
         texts = (None if value is None else str(value).encode(errors="replace") for value in values)
         return pa.array(texts, _TEXT)
+
+
+def _flags_beside_others(values: list[Any]) -> list[Any]:
+    """A scenario's own `overlap` keeps its type if it can: in other rows, a null also says true."""
+    if all(value is None or isinstance(value, bool) for value in values):
+        return values
+    if any(value is False for value in values):
+        return [None if value is None else str(value) for value in values]
+    return [None if value is True else value for value in values]

@@ -7,6 +7,7 @@ import pytest
 import sweeper
 from sweeper import ConfigError
 from sweeper.cli import main
+from sweeper.results.schema import COLUMNS
 from sweeper.results.store import Journal
 
 # Written by a real sweep of each released schema. Never write one again: old files must still open.
@@ -20,7 +21,7 @@ def rows():
 
 def test_schema_1_opens_whole(rows):
     loaded = sweeper.load(SCHEMA_1)
-    pd.testing.assert_frame_equal(loaded, rows)
+    pd.testing.assert_frame_equal(loaded.drop(columns="overlap"), rows)
     assert set(loaded.scenario) == {"paged_decode", "allreduce", "ulysses"}
     assert {"ok", "unavailable"} <= set(loaded.status)
 
@@ -51,7 +52,7 @@ def test_files_that_went_through_pandas(rows, tmp_path):
     ok.head(0).to_parquet(tmp_path / "d")
     loaded = sweeper.load(*(tmp_path / name for name in "abcd"))
     assert len(loaded) == 2 * len(ok) + 3 and loaded.backend.notna().all()
-    assert set(loaded.columns) == set(rows.columns)
+    assert set(loaded.columns) == {*rows.columns, *COLUMNS}
 
 
 def test_an_unfinished_run(tmp_path, capsys):

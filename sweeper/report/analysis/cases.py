@@ -1,7 +1,8 @@
 """Rows sorted into cases, and who won each.
 
 A case is the backends of one shape in one run. Rows of different runs never race each other: they
-did not take turns on one device, so their ratio would hold the difference between the runs.
+did not take turns on one device, so their ratio would hold the difference between the runs. Nor
+do rows of different clocks.
 """
 
 import math
@@ -14,8 +15,17 @@ from typing import Any, NamedTuple
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.significance import RUN_TO_RUN
-from sweeper.report.rows import grouped, interval, is_comparable, is_served, is_timed, mapping
-from sweeper.results.schema import Row
+from sweeper.report.rows import (
+    grouped,
+    interval,
+    is_comparable,
+    is_only_checked,
+    is_served,
+    is_timed,
+    mapping,
+)
+from sweeper.results.later_columns import overlapped
+from sweeper.results.schema import FAILED, Row
 
 Facets = dict[str, Any]
 Setting = tuple[tuple[str, Any], ...]
@@ -81,6 +91,20 @@ class Section:
         return [entry for entry in self.entries() if is_timed(entry.row)]
 
     @cached_property
+    def checked(self) -> list[Entry]:
+        """The points that were checked and not timed, with those that failed beside them."""
+        timed = {entry.case for entry in self.timed}
+        entries = [
+            entry
+            for entry in self.entries()
+            if is_only_checked(entry.row)
+            or (entry.row["status"] in FAILED and entry.case not in timed)
+        ]
+        # Where all failed, nothing tells which kind of run it was. A wrong row was checked, though.
+        telling = ("ok",) if timed else ("ok", "wrong")
+        return entries if any(entry.row["status"] in telling for entry in entries) else []
+
+    @cached_property
     def kinds(self) -> dict[str, str]:
         """The kind of each backend that has a time: the baseline first, and bounds last."""
         kinds = {name: row["kind"] or "" for _, name, row in self.timed}
@@ -134,6 +158,9 @@ class Section:
     def name(self, case: CaseResults) -> str:
         return fmt.settings(case.setting(self.keys))
 
+    def place(self, entry: Entry) -> str:
+        return f"{entry.backend} at {self.name(entry.case)}" if self.keys else entry.backend
+
     def has(self, column: str) -> bool:
         return any(row[column] for _, _, row in self.timed)
 
@@ -145,6 +172,8 @@ def sections(rows: Sequence[Row]) -> list[Section]:
     for (run, scenario), group in grouped(served, lambda r: (r["run_id"], r["scenario"])).items():
         cases = _cases(group)
         keys, common = distinguishing_keys([case.facets for case in cases])
+        if not any(map(is_timed, group)):
+            common = tuple(pair for pair in common if pair[0] != fmt.CLOCK)
         title = f"{scenario} ({run})" if several_runs else scenario
         result.append(Section(title, _in_order(cases, keys), keys, common))
     return result
@@ -204,11 +233,12 @@ def _cases(rows: Sequence[Row]) -> list[CaseResults]:
     cases: dict[tuple[Any, int], CaseResults] = {}
     seen: Counter[tuple[Any, str]] = Counter()
     for name, row in zip(backend_names(rows), rows, strict=True):
-        shape = row["shape_id"] or tuple(facets(row).items())
+        clock = overlapped(row)
+        shape = (row["shape_id"] or tuple(facets(row).items()), clock)
         seen[shape, name] += 1
         key = (shape, seen[shape, name])
         if key not in cases:
-            cases[key] = CaseResults(facets(row), {})
+            cases[key] = CaseResults(facets(row) | {fmt.CLOCK: clock}, {})
         cases[key].rows[name] = row
     # A point that is there twice, or shapes whose difference a user has dropped, get a number.
     alike = grouped(cases.values(), lambda case: tuple(case.facets.items())).values()

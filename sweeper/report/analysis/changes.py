@@ -6,12 +6,30 @@ from typing import Literal
 
 from sweeper.errors import ConfigError
 from sweeper.report.analysis.significance import RUN_TO_RUN, discoveries, p_slower
-from sweeper.report.rows import grouped, interval, is_comparable, is_served, is_timed
+from sweeper.report.rows import (
+    grouped,
+    interval,
+    is_comparable,
+    is_only_checked,
+    is_served,
+    is_timed,
+)
+from sweeper.results.later_columns import overlapped
 from sweeper.results.nccl_log import BACKEND as LOG
 from sweeper.results.schema import Row
 
 ChangeKind = Literal[
-    "broken", "slower", "faster", "fixed", "noisy", "same", "not ok", "only in base", "only in new"
+    "broken",
+    "slower",
+    "faster",
+    "fixed",
+    "noisy",
+    "same",
+    "timed differently",
+    "checked",
+    "not ok",
+    "only in base",
+    "only in new",
 ]
 FAILING: tuple[ChangeKind, ...] = ("broken", "slower")
 
@@ -35,8 +53,8 @@ class Change:
 
     @property
     def ratio(self) -> float | None:
-        """The new median over the old."""
-        if self.base and self.new and is_timed(self.base) and is_timed(self.new):
+        """The new median over the old, if they are by one clock."""
+        if self.base and self.new and _timed_alike(self.base, self.new):
             return float(self.new["median_us"] / self.base["median_us"])
         return None
 
@@ -98,7 +116,8 @@ def _judge(pairs: Sequence[tuple[Row, Row]], threshold: float) -> list[Change]:
     sampled = {
         index: (base["samples_us"], new["samples_us"])
         for index, (base, new) in enumerate(pairs)
-        if all(is_comparable(row) and row["samples_us"] for row in (base, new))
+        if _timed_alike(base, new)
+        and all(is_comparable(row) and row["samples_us"] for row in (base, new))
     }
     for verdict, order in (("slower", 1), ("faster", -1)):
         p_values = [p_slower(*samples[::order]) for samples in sampled.values()]
@@ -109,12 +128,21 @@ def _judge(pairs: Sequence[tuple[Row, Row]], threshold: float) -> list[Change]:
     return changes
 
 
+def _timed_alike(base: Row, new: Row) -> bool:
+    return is_timed(base) and is_timed(new) and {overlapped(base), overlapped(new)} != {True, False}
+
+
 def _by_medians(base: Row, new: Row, threshold: float) -> ChangeKind:
     """The verdict from the medians and intervals alone, before the rank test."""
-    if not is_timed(base):
-        return "fixed" if is_timed(new) else "not ok"
-    if not is_timed(new):
+    was_ok, is_ok = (is_timed(row) or is_only_checked(row) for row in (base, new))
+    if not was_ok:
+        return "fixed" if is_ok else "not ok"
+    if not is_ok:
         return "broken"
+    if not (is_timed(base) and is_timed(new)):
+        return "checked"
+    if not _timed_alike(base, new):
+        return "timed differently"
     if not (is_comparable(base) and is_comparable(new)):
         return "noisy"
     change = new["median_us"] / base["median_us"] - 1

@@ -7,11 +7,13 @@ from statistics import geometric_mean
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Facets, backend_names, distinguishing_keys, facets
 from sweeper.report.analysis.changes import FAILING, Change, ChangeKind, is_log
+from sweeper.report.analysis.failures import diagnosis, fault
 from sweeper.report.analysis.provenance import provenance
 from sweeper.report.analysis.significance import FEWEST_SAMPLES
 from sweeper.report.analysis.tables import key_cells, key_columns
 from sweeper.report.document import Cell, Column, Document, Part, Remark, Table, Tone
 from sweeper.report.rows import grouped, is_timed
+from sweeper.results.later_columns import overlapped
 from sweeper.results.schema import Row
 
 # In the order in which they are listed.
@@ -21,7 +23,9 @@ _VERDICTS: dict[ChangeKind, tuple[str, Tone]] = {
     "faster": ("faster", "good"),
     "fixed": ("now ok", "good"),
     "noisy": ("too noisy to tell", "warn"),
+    "timed differently": ("timed differently", "warn"),
     "same": ("same", ""),
+    "checked": ("still ok", ""),
     "only in base": ("only in base", "faint"),
     "only in new": ("only in new", "faint"),
     "not ok": ("ok in neither", "faint"),
@@ -60,6 +64,8 @@ def records(changes: Sequence[Change]) -> list[Row]:
                 for name in ("status", "median_us", "reason")
                 for side, row in (("base", change.base), ("new", change.new))
             },
+            "base_overlap": overlapped(change.base) if change.base else None,
+            "new_overlap": overlapped(change.new) if change.new else None,
         }
         for change in changes
     ]
@@ -76,6 +82,34 @@ def environment_differences(changes: Sequence[Change]) -> dict[str, tuple[str | 
     if all(clocks) and max(clocks) > 1.02 * min(clocks):
         differences["highest SM clock, MHz"] = (str(clocks[0]), str(clocks[1]))
     return differences
+
+
+def clocks(changes: Sequence[Change]) -> Iterator[str]:
+    """Says where the two runs were not timed alike, and how to mend that."""
+    differing = [c.base for c in changes if c.base and c.verdict == "timed differently"]
+    for base_overlaps, rows in grouped(differing, overlapped).items():
+        together, apart = ("BASE", "NEW") if base_overlaps else ("NEW", "BASE")
+        yield (
+            f"The runs were timed differently: {together} ran its calls back to back, and {apart} "
+            f"kept them apart. So the times of {fmt.counted(len(rows), 'point')} are not compared. "
+            f"To time them alike, run {apart} again with timing.overlap=true."
+        )
+    hidden = dict.fromkeys(
+        change.row["scenario"]
+        for change in changes
+        if change.base
+        and change.new
+        and change.ratio
+        and {overlapped(change.base), overlapped(change.new)} == {True, None}
+    )
+    if hidden:
+        yield (
+            f"The runs may have been timed differently: {fmt.listed(hidden)} has its own column "
+            "called overlap, which hides the clock. timing.overlap=true times as release 0.1 did."
+        )
+    if untimed := sum(change.verdict == "checked" for change in changes):
+        points = fmt.counted(untimed, "point")
+        yield f"One run or both only checked {points}, so a change of speed would not show there."
 
 
 def caveats(changes: Sequence[Change]) -> Iterator[str]:
@@ -115,7 +149,10 @@ def _tally(changes: Sequence[Change]) -> str:
 def _outcome(changes: Sequence[Change]) -> Remark:
     if any(change.verdict in FAILING for change in changes):
         return Remark(f"Regression: {_tally(changes)}.", "bad")
-    if not any(change.verdict in ("same", "faster") for change in changes):
+    verdicts = {change.verdict for change in changes}
+    if "checked" in verdicts and not verdicts & {"same", "faster", "noisy", "timed differently"}:
+        return Remark(f"No point broke, and no times were compared: {_tally(changes)}.", "good")
+    if not verdicts & {"same", "faster"}:
         return Remark(f"Nothing can be said of the times: {_tally(changes)}.", "warn")
     return Remark(f"No regression: {_tally(changes)}.", "good")
 
@@ -168,7 +205,13 @@ def _by_backend(names: Sequence[str], changes: Sequence[Change]) -> Iterator[Rem
         broken = [change.new for change in group if change.verdict == "broken" and change.new]
         if broken:
             text += f"; {broken[0]['status']}: {fmt.first_line(broken[0]['reason'])}".rstrip(": ")
-        yield Remark(text, "bad" if any(change.verdict in FAILING for change in group) else "")
+        lines = []
+        for number, (row, *_) in enumerate(grouped(broken, fault).values()):
+            if number and row["status"] == "wrong":
+                lines.append(f"also wrong: {fmt.first_line(row['reason'])}")
+            lines += diagnosis(row)
+        tone: Tone = "bad" if any(change.verdict in FAILING for change in group) else ""
+        yield Remark(text, tone, lines=lines)
 
 
 def _cells(change: Change) -> list[Cell]:

@@ -9,6 +9,7 @@ from sweeper.report.analysis.cases import CaseResults, Section
 from sweeper.report.analysis.significance import RUN_TO_RUN
 from sweeper.report.document import Remark
 from sweeper.report.rows import grouped, is_comparable
+from sweeper.results.later_columns import plan_time
 
 
 def winners(section: Section) -> Iterator[Remark]:
@@ -60,6 +61,17 @@ def stage_shares(section: Section) -> Iterator[Remark]:
         ends = {stage: map(fmt.percent, (min(each), max(each))) for stage, each in shares.items()}
         spans = (f"{stage} {fmt.span(*pair)}" for stage, pair in ends.items())
         yield Remark(f"The best backend's time goes to: {', '.join(spans)}.")
+
+
+def planning(section: Section) -> Iterator[Remark]:
+    """What the backends must do again whenever lengths change."""
+    times = [(name, time) for _, name, row in section.timed if (time := plan_time(row))]
+    spans = []
+    for name, pairs in grouped(times, lambda pair: pair[0]).items():
+        each = [time for _, time in pairs]
+        spans.append(f"{name} {fmt.span(fmt.duration(min(each)), fmt.duration(max(each)))}")
+    if spans:
+        yield Remark(f"Planning for new lengths is not in these times: {fmt.listed(spans, 6)}.")
 
 
 def limits(section: Section) -> Iterator[Remark]:

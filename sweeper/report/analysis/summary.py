@@ -1,13 +1,14 @@
 """Puts findings and tables together into the report on a set of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis import failures, findings, grids, provenance, tables
+from sweeper.report.analysis import checks, failures, findings, grids, provenance, tables
 from sweeper.report.analysis.cases import Section
 from sweeper.report.analysis.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
-from sweeper.report.rows import grouped, is_served
+from sweeper.report.rows import grouped, is_served, is_timed
+from sweeper.results.later_columns import overlapped
 from sweeper.results.schema import Row
 
 
@@ -21,31 +22,51 @@ def document(rows: Sequence[Row], sections: list[Section], notices: Sequence[str
     title = title or "No rows yet"
     if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
         title += f" on {fmt.listed(devices)}"
-    return Document(title, _subtitle(rows), parts, [Remark(text, "warn") for text in notices])
+    warnings = [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
+    return Document(title, _subtitle(rows), parts, warnings)
 
 
 def brief(section: Section) -> Part:
     """What is worth a look straight after a sweep."""
     remarks = [*findings.winners(section), *crossovers(section, most=2)]
+    remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
     shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
     return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
 
 
 def _part(section: Section) -> Part:
     remarks = [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
-    remarks += [*findings.stage_shares(section), *findings.limits(section), *_failures(section)]
-    overall = tables.overall(section.condensed)
-    shown = [*filter(None, [overall]), *_tables(section), *grids.rankings(section)]
+    remarks += [*findings.stage_shares(section), *findings.limits(section)]
+    remarks += [
+        *findings.planning(section.condensed),
+        *checks.outcome(section),
+        *_failures(section),
+    ]
+    overall, planning = tables.overall(section.condensed), tables.planning(section.condensed)
+    shown = [*filter(None, [overall, *_tables(section), planning]), *grids.rankings(section)]
     return Part(section.title, fmt.settings(section.common), remarks, shown)
 
 
 def _failures(section: Section) -> list[Remark]:
-    return [*failures.slow_ranks(section), *failures.missing(section), *failures.warnings(section)]
+    makers = (failures.slow_ranks, failures.missing, failures.retries, failures.warnings)
+    return [remark for make in makers for remark in make(section)]
 
 
 def _tables(section: Section) -> list[Table]:
     makers = (tables.times, tables.cold_over_warm, tables.stages)
-    return [table for make in makers if (table := make(section.condensed))]
+    return [*filter(None, [*(make(section.condensed) for make in makers), checks.errors(section)])]
+
+
+def _mixed_clocks(rows: Sequence[Row]) -> Iterator[str]:
+    by_scenario = grouped(filter(is_timed, rows), lambda row: row["scenario"])
+    mixed = [
+        name for name, group in by_scenario.items() if {*map(overlapped, group)} >= {True, False}
+    ]
+    if mixed:
+        yield (
+            f"Some times of {fmt.listed(mixed)} are of calls back to back (timing.overlap=true), "
+            "and others of calls kept apart. Do not hold one kind against the other."
+        )
 
 
 def _subtitle(rows: Sequence[Row]) -> str:

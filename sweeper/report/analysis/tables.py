@@ -7,7 +7,8 @@ from statistics import geometric_mean
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section, Setting, can_win
 from sweeper.report.document import Cell, Column, Table
-from sweeper.report.rows import interval, is_comparable, is_timed
+from sweeper.report.rows import interval, is_comparable, is_only_checked, is_timed
+from sweeper.results.later_columns import plan_time
 from sweeper.results.schema import FAILED, NOT_RUN, Row
 
 
@@ -96,6 +97,34 @@ def stages(section: Section) -> Table | None:
     return Table("Stages", columns, lines, len(section.keys) + 1, legend)
 
 
+def planning(section: Section) -> Table | None:
+    """A column for each backend that hands over its planning."""
+    times = {(case, name): time for case, name, row in section.timed if (time := plan_time(row))}
+    if not times:
+        return None
+    planners = {name for _, name in times}
+    names = [name for name in section.kinds if name in planners]
+    columns = key_columns(section.keys, section.axes)
+    columns += [_backend_column(section, name, "us") for name in names]
+    lines = []
+    for case in dict.fromkeys(case for case, _ in times):
+        texts = (fmt.figure(times[case, name]) if (case, name) in times else "-" for name in names)
+        lines.append([*key_cells(case.setting(section.keys)), *map(Cell, texts)])
+    return Table("Planning on the host, when lengths change", columns, lines, len(section.keys))
+
+
+def status_cell(row: Row | None) -> Cell:
+    """Stands in for the figure that a row lacks."""
+    if row is None:
+        return Cell("-", "faint")
+    if is_only_checked(row):
+        return Cell("ok", "faint", detail="checked, not timed")
+    detail = f"{row['status']}: {fmt.first_line(row['reason'])}"
+    if row["status"] in NOT_RUN:
+        return Cell("-", "faint", detail=detail)
+    return Cell(row["status"], "bad" if row["status"] in FAILED else "faint", detail=detail)
+
+
 def key_columns(keys: Iterable[str], numeric: Sequence[str] = ()) -> list[Column]:
     return [Column(fmt.title(key), numeric=key in numeric) for key in keys]
 
@@ -152,13 +181,8 @@ def _figure_cell(column: str, content: float | None) -> Cell:
 
 def _time_cell(case: CaseResults, name: str, scale: float, contest: bool) -> Cell:
     row = case.rows.get(name)
-    if row is None:
-        return Cell("-", "faint")
-    if not is_timed(row):
-        detail = f"{row['status']}: {fmt.first_line(row['reason'])}"
-        if row["status"] in NOT_RUN:
-            return Cell("-", "faint", detail=detail)
-        return Cell(row["status"], "bad" if row["status"] in FAILED else "faint", detail=detail)
+    if row is None or not is_timed(row):
+        return status_cell(row)
     text, detail = fmt.figure(row["median_us"] / scale), _detail(row)
     if row["kind"] == "bound":
         return Cell(f"({text}", "faint", ")", detail)

@@ -21,7 +21,19 @@ if TYPE_CHECKING:
 _STYLE_SHEET = Path(__file__).with_name("templates") / "report.mplstyle"
 
 # Okabe and Ito's colours less the yellow, then some of Paul Tol's: both suit colour-blind readers.
-_COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #222222 #882255 #999933 #332288 #888888"
+_COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#882255",
+    "#999933",
+    "#332288",
+    "#888888",
+)
 _MARKERS = "osD^vPX<>"
 
 
@@ -42,9 +54,7 @@ class Style:
 def palette(sections: Iterable[Section]) -> dict[str, Style]:
     kinds = {name: kind for section in sections for name, kind in section.condensed.kinds.items()}
     styles = {}
-    for (name, kind), colour, marker in zip(
-        kinds.items(), cycle(_COLOURS.split()), cycle(_MARKERS)
-    ):
+    for (name, kind), colour, marker in zip(kinds.items(), cycle(_COLOURS), cycle(_MARKERS)):
         hollow = kind in ("bound", "approximate")
         styles[name] = Style(f"{name} ({kind})" if hollow else name, colour, marker, hollow)
     return styles

@@ -31,7 +31,10 @@ def _escape(text: str) -> str:
 
 
 def _list(remarks: Iterable[Remark]) -> str:
-    return "\n".join(f"- {_escape(fmt.clip(remark.text, 600))}" for remark in remarks)
+    items = []
+    for remark in remarks:
+        items += [("- ", remark.text), *(("  - ", line) for line in remark.lines)]
+    return "\n".join(bullet + _escape(fmt.clip(text, 600)) for bullet, text in items)
 
 
 def _table(table: Table) -> Iterator[str]:

@@ -13,7 +13,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Entry, Section, Setting
 from sweeper.report.analysis.tables import throughput
 from sweeper.report.render.canvas import Plot, Style, log_axis
-from sweeper.report.rows import grouped, interval, is_comparable, is_timed
+from sweeper.report.rows import grouped, interval, is_comparable, is_timed, share_of_tolerance
 from sweeper.results.schema import Row
 
 if TYPE_CHECKING:
@@ -29,13 +29,15 @@ _FEW_SERIES = 3
 _MOST_MARKS = 1500  # of one backend in a cloud of points
 _GUIDE: dict[str, Any] = {"color": "#6b7480", "linewidth": 1, "zorder": 1.5}
 _STAGE_COLOURS = ("#c3cad5", "#3b4556", "#8592a6", "#e2d5b5", "#8a7a55")  # none is a backend's
+_PASSED, _WRONG = Style("passed", "#3b4556", "o"), Style("wrong", "#b3261e", "X")
+_ERROR_RANGE = (1e-3, 1e3)  # times the tolerance
 _RATIO = "{:g}x".format
 
 
 def plots(section: Section, styles: Styles) -> list[Plot]:
     """The section's plots, the most useful first. Nothing is drawn yet."""
     if not section.timed:
-        return []
+        return _errors(section)
     whole = [*_rooflines(section, styles), *_ranks(section, styles)]
     speedups = _speedups(section, styles)
     if len(section.cases) == 1:
@@ -50,7 +52,7 @@ def plots(section: Section, styles: Styles) -> list[Plot]:
         chosen = [*speedups, *whole, *_along(section, axis, _measures(section), styles)]
     staged = [entry for entry in section.timed if entry.row["stages"]]
     stages = [_stages(page, section.keys) for page in _pages(staged)]
-    return [*stages[:1], *chosen, *stages[1:]]
+    return [*stages[:1], *chosen, *stages[1:], *_errors(section)]
 
 
 def _swept_axis(section: Section) -> str | None:
@@ -247,6 +249,33 @@ def _rank_plot(count: int, by_style: Mapping[Style, Sequence[Entry]]) -> Plot:
 
     caption = "A mark is the median over the shapes, and its line their range."
     return Plot(f"Time by rank: {count} ranks", caption, draw, [*by_style])
+
+
+def _errors(section: Section) -> list[Plot]:
+    """For points that were only checked."""
+    measured = [entry for entry in section.checked if share_of_tolerance(entry.row) is not None]
+    by_backend = grouped(measured, lambda entry: entry.backend)
+    return [_error_plot(dict(page)) for page in _pages(list(by_backend.items()))]
+
+
+def _error_plot(by_backend: Mapping[str, Sequence[Entry]]) -> Plot:
+    marks = [
+        (_PASSED if row["status"] == "ok" else _WRONG, share_of_tolerance(row), y)
+        for y, entries in enumerate(by_backend.values())
+        for _, _, row in entries
+    ]
+    by_style = grouped(marks, lambda mark: mark[0])
+
+    def draw(axes: Axes) -> None:
+        for style, group in by_style.items():
+            _, shares, ys = zip(*_thinned(group), strict=True)
+            axes.plot(np.clip(shares, *_ERROR_RANGE), ys, linestyle="", alpha=0.6, **style.marks)
+        axes.axvline(1, **_GUIDE)
+        log_axis(axes.xaxis, _RATIO, "error over the tolerance")
+
+    low, high = map(_RATIO, _ERROR_RANGE)
+    caption = f"A mark is a shape. Errors beyond {low} and {high} are drawn there."
+    return Plot("Error by backend", caption, draw, [*by_style], [*by_backend])
 
 
 def _title(name: str, axis: str, setting: Setting) -> str:

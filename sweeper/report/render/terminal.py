@@ -65,11 +65,18 @@ def _heading(title: str, subtitle: str, width: int) -> RenderableType:
 
 
 def _remarks(remarks: Iterable[Remark], width: int, most_lines: int = 6) -> list[Text]:
-    return [_wrapped(remark.text, _STYLES[remark.tone], width, most_lines) for remark in remarks]
+    texts = []
+    for remark in remarks:
+        room = max(most_lines, 6) if remark.lines else most_lines  # they continue its text
+        texts.append(_wrapped(remark.text, _STYLES[remark.tone], width, room))
+        texts += [_wrapped(line, "", width, indent="    ") for line in remark.lines]
+    return texts
 
 
-def _wrapped(text: str, style: str, width: int, most_lines: int = 6) -> Text:
-    wrapper = textwrap.TextWrapper(width, "", "  ", break_on_hyphens=False, max_lines=most_lines)
+def _wrapped(text: str, style: str, width: int, most_lines: int = 6, indent: str = "") -> Text:
+    wrapper = textwrap.TextWrapper(
+        width, indent, f"{indent}  ", break_on_hyphens=False, max_lines=most_lines
+    )
     return Text(wrapper.fill(fmt.plain(text)), style)
 
 
