@@ -34,6 +34,8 @@ def main(argv: list[str]) -> int:
         registry = Registry(catalog)
         for what in [arguments.what] if arguments.what else _TITLES:
             table, group = Table.grid(padding=(0, 2)), what.removesuffix("s")
+            table.add_column()
+            table.add_column(overflow="fold")  # an install line must not be cut short
             for name in sorted(registry.entries) if group == "backend" else catalog.names(group):
                 try:
                     for key, text in _describe(group, name, registry):
@@ -66,6 +68,6 @@ def _describe(group: str, name: str, registry: Registry) -> Iterator[tuple[str, 
 
 def _state(backend: Backend) -> str:
     if why := why_unavailable(backend, placement.gpu_count() > 0):
-        return f"unavailable: {why.splitlines()[0]}"
+        return f"unavailable: {why.splitlines()[0]}\n{backend.summary}".strip()
     kind = "" if backend.kind == "exact" else f" ({backend.kind})"
     return f"available{kind}. {backend.summary}".removesuffix(". ")
