@@ -1,6 +1,7 @@
 """The exceptions that cross sweeper's public API, and the words of their messages."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -26,10 +27,23 @@ def brief(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def unknown(what: str, name: object, known: Iterable[str], where: object = "") -> ConfigError:
-    """The error for a name that is not among `known`, with the nearest one that is."""
+def unknown(
+    what: str, name: object, known: Iterable[str], where: object = "", advice: str = ""
+) -> ConfigError:
+    """The error for a name that is not among `known`. A likely slip takes the place of `advice`."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(str(name).lower()[:100], names, n=1, cutoff=0.5)
-    advice = f"choose from {', '.join(names)}" if names else "there is none to choose from"
-    advice = f"did you mean '{nearest[0]}'?" if nearest else advice
+    if nearest := _nearest(str(name).lower()[:100], names):
+        advice = f"did you mean '{nearest}'?"
+    elif not advice:
+        advice = f"choose from {', '.join(names)}" if names else "there is none to choose from"
     return ConfigError(f"{where}: unknown {what} {brief(name)}: {advice}".removeprefix(": "))
+
+
+def _nearest(typed: str, names: list[str]) -> str | None:
+    """The name that `typed` misspells, or the only one that it is a word of."""
+    # Another number is another thing, and no slip: fp64 does not mean fp16.
+    renumbered = re.compile(re.escape(typed.rstrip("0123456789")) + r"\d+")
+    others = {n.lower(): n for n in names if n.lower() == typed or not renumbered.fullmatch(n)}
+    close = difflib.get_close_matches(typed, others, n=1, cutoff=0.75)
+    longer = [name for name in others if typed in re.split(r"[._]", name)]
+    return others[(close or longer)[0]] if close or len(longer) == 1 else None

@@ -132,7 +132,9 @@ class Registry:
         if ":" in text:
             backend = _bare(_name_of(text), text, "backends")
         else:
-            entries = self.entries[name := values.choice("backend", self.entries, text)]
+            advice = f"choose from {', '.join(self.serving(interface))}, or give file.py:function"
+            name = values.choice("backend", self.entries, text, advice=advice)
+            entries = self.entries[name]
             backend = entries.get(interface) or entries.get(_ANY) or Backend(name=name, target=None)
         if backend.target and not backend.imports:
             targets.check_exists(backend.target, "backends")

@@ -35,12 +35,14 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-def choice(what: str, choices: Collection[str], value: object, where: str = "") -> str:
+def choice(
+    what: str, choices: Collection[str], value: object, where: str = "", advice: str = ""
+) -> str:
     """The one of `choices` that `value` spells, in any letter case."""
     name = str(_as_text(value)).strip()
     if alike := [known for known in choices if known.lower() == name.lower()]:
         return name if name in alike else alike[0]
-    raise unknown(what, name, choices, where)
+    raise unknown(what, name, choices, where, advice)
 
 
 def one_of(*choices: str) -> BeforeValidator:
