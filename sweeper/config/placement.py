@@ -6,6 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import psutil
+
+from sweeper import host
 from sweeper.config import values
 from sweeper.errors import ConfigError
 from sweeper.plan import limits
@@ -85,6 +88,23 @@ def check_gpus(plan: Plan) -> None:
             raise ConfigError("parallel hands out the GPUs: set CUDA_VISIBLE_DEVICES in the shell")
 
 
+def lack_of_cores(plan: Plan) -> str | None:
+    """The warning for ranks that share a core. One that waits spins, and holds up the others."""
+    ranks = max(job.nproc for job in plan.jobs) * plan.parallel
+    if is_slurm(plan.launcher):
+        asked = plan.launcher
+        per_gpu = (asked.get("cpus_per_gpu") or 0) * (asked.get("gpus_per_node") or 1)
+        cores = asked.get("cpus_per_task") or per_gpu or 1
+        advice = f": ask for hydra.launcher.cpus_per_task={2 * ranks}"
+    else:
+        cores = host.cores()
+        advice = f": ask Slurm for --cpus-per-task={2 * ranks}" * ("SLURM_JOB_ID" in os.environ)
+    if cores >= ranks:
+        return None
+    share = f"{ranks} ranks share {cores} core{'s' * (cores > 1)}"
+    return f"Warning: {share}, so their times include waiting for one{advice}."
+
+
 def gpus_of_group(group: int, each: int, gpus: int, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that show one of the `parallel` groups its own share of the visible GPUs."""
     names = [name for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES") if environ.get(name)]
@@ -95,14 +115,32 @@ def gpus_of_group(group: int, each: int, gpus: int, environ: Mapping[str, str]) 
 
 def srun_nodes() -> int:
     """The nodes of the `srun` step that this process is part of; 1 outside one."""
-    return int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+    return 1 if _in_srun_shell() else int(os.environ.get("SLURM_STEP_NUM_NODES", "1"))
+
+
+def _started_by_srun() -> bool:
+    return os.environ.get("SLURM_TASK_PID") == str(os.getpid())
+
+
+def _in_srun_shell() -> bool:
+    """As after `srun --pty bash`: only the first task has a terminal, and so the user's command."""
+    has_terminal = psutil.Process().terminal() is not None
+    return "SLURM_PTY_PORT" in os.environ and has_terminal and not _started_by_srun()
+
+
+def _check_once_on_each_node(nodes: int) -> None:
+    """The first task of a step on one node may be a shell, in which sweeper is started once."""
+    is_first = os.environ.get("SLURM_PROCID", "0") == "0"
+    is_alone = nodes == 1 and is_first and not _started_by_srun()
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > nodes and not is_alone:
+        advice = "srun --ntasks-per-node=1 --cpus-per-task=16 ... nproc=8"
+        raise ConfigError(f"start sweeper once on each node: {advice}")
 
 
 def read_cluster(nnodes: object, endpoint: object) -> Cluster:
     """The nodes of a run, from its keys or else from the `srun` step that it is part of."""
     step_nodes = srun_nodes()
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > step_nodes:
-        raise ConfigError("start sweeper once on each node: srun --ntasks-per-node=1 ... nproc=N")
+    _check_once_on_each_node(step_nodes)
     count = values.count(step_nodes if nnodes is None else nnodes, "nnodes", limits.NODES)
     if count == 1:
         if endpoint is not None:

@@ -5,6 +5,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import sweeper
 from tests.entries import QUICK, backends, entry
 
 pytestmark = pytest.mark.cluster
@@ -114,3 +116,16 @@ def test_under_srun_the_nodes_come_from_slurm(project, slurm):
     finished = project.sweep("scenario=allreduce", "size=1K", "nproc=1", prefix=srun, env=slurm)
     assert finished.returncode == 0, finished.text
     assert set(zip(finished.rows.nnodes, finished.rows.world_size, strict=True)) == {(2, 2)}
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_shell_from_srun_sweeps_on_its_own_node(project, slurm, nodes):
+    command = f"{sys.executable} -m sweeper scenario=double device=cpu out=run"
+    ours, theirs = os.openpty()
+    with os.fdopen(ours, "wb", buffering=0) as keyboard, os.fdopen(theirs) as terminal:
+        keyboard.write(f"{command} >said 2>&1; exit\n".encode())
+        words = ["srun", f"-N{nodes}", "-n8", "--overcommit", "--pty", "bash", "--norc"]
+        subprocess.run(words, cwd=project.cwd, env=os.environ | slurm, stdin=terminal, timeout=300)
+    assert "run/results.parquet" in (project.cwd / "said").read_text()
+    rows = sweeper.load(project.cwd / "run")
+    assert list(zip(rows.status, rows.nnodes, strict=True)) == [("ok", 1)]
