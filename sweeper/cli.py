@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 import sweeper
+from sweeper.environment import without_secrets
 from sweeper.errors import ConfigError, RunError, unknown
 from sweeper.launch.signals import exit_on_interrupt
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except (ConfigError, RunError) as error:
-        print(f"sweeper: {error}", file=sys.stderr)
+        print(f"sweeper: {without_secrets(str(error), os.environ)}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except KeyboardInterrupt:
         return 130

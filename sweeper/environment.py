@@ -5,30 +5,29 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-_SECRET = re.compile(r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|APIKEY|KEY)(_|$)")
+from sweeper.masking import Mask, is_secret
+
 _AFFECTS_RESULTS = re.compile(
     r"(NCCL|RCCL|TORCH_NCCL|TORCH_SYMM_MEM|GLOO|CUDNN|CUBLAS|AITER_CUSTOM_AR|SGLANG_USE)_.*"
     r"|G?OMP_.*|MKL_NUM_THREADS"
     r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|PYTORCH_(CUDA_|HIP_)?ALLOC_CONF"
     r"|CUDA_LAUNCH_BLOCKING|CUDA_DEVICE_MAX_CONNECTIONS|NVIDIA_TF32_OVERRIDE|TRITON_INTERPRET"
 )
-
-
-def is_secret(name: str) -> bool:
-    return bool(_SECRET.search(name))
+# torchrun reads any of its flags from PET_<FLAG>, as Kubeflow sets them. It sets or obeys the rest.
+TORCHRUNS_OWN = re.compile(
+    r"(PET|TORCH_?ELASTIC)_.*|TORCH_DISABLE_SHARE_RDZV_TCP_STORE|TORCH_WORKER_SERVER_SOCKET"
+    r"|((LOCAL|GROUP|ROLE)_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
+)
 
 
 def without_secrets(text: str, environ: Mapping[str, str]) -> str:
     """An error may quote the environment, as a failed download quotes its token."""
-    for name, value in environ.items():
-        if len(value) >= 8 and is_secret(name):
-            text = text.replace(value, f"${name}")
-    return text
+    return Mask(environ).text(text)
 
 
 def affecting_results(environ: Mapping[str, str]) -> dict[str, str]:
     names = sorted(filter(_AFFECTS_RESULTS.fullmatch, environ))
-    return {name: environ[name] for name in names if not is_secret(name)}
+    return {name: environ[name] for name in names if not is_secret(name, environ[name])}
 
 
 def importing_sweeper(environ: dict[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from hydra.types import HydraContext
 
 from sweeper.commands.screen import Screen
+from sweeper.config import placement
 from sweeper.config.placement import Cluster
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch import folder as run_folder
@@ -69,6 +70,8 @@ def lead(execution: Execution, hydra: HydraContext, listener: socket.socket | No
     cluster, screen, links = execution.cluster, Screen(), list[multinode.Link]()
     again = f"To go on: {run_folder.resume_command(folder)}"
     again += " --retry-failed" * execution.retry_failed
+    if warning := placement.lack_of_cores(plan):
+        screen.warn(warning)
     if not plan.inline:  # where the imports would run beside the timing
         _preload_reports()
     with interruptible() as ignore_signals:
@@ -112,6 +115,9 @@ def follow(cluster: Cluster, plan: Plan | None, out: Path | None, env: dict[str,
         link, accepted = multinode.join(cluster, _fingerprint(plan), timeout)
         folder, rank = out or Path(accepted.out), accepted.node_rank
         run_folder.store_cluster(cluster, folder)
+        run_folder.store_secret_names(env, folder)
+        if plan and (warning := placement.lack_of_cores(plan)):
+            screen.warn(warning)
         screen.say(f"This is node {rank} of {cluster.nnodes}. Its logs are in {folder}.")
         node = NodeSetup(folder, str(Path.cwd()), env | multinode.interface_env(link), rank)
         try:

@@ -45,6 +45,7 @@ def _run(sweep: Sweep) -> Outcome:
 
     with run_folder.locked(folder):
         run_folder.check_unused(folder)
+        run_folder.store_secret_names(sweep.secrets, folder)
         run_folder.save_plan(plan, folder)
         screen.say(*sweep.notes)
         execution = Execution(plan=plan, folder=folder, cluster=cluster, secrets=sweep.secrets)

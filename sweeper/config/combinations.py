@@ -19,7 +19,6 @@ from sweeper.config.folders import bad_interpolation
 from sweeper.config.origins import Level
 from sweeper.config.settings import COMMAND_LINE_KEYS, FILE_KEYS, SWEEPABLE_KEYS, Settings
 from sweeper.contract import Param, Scenario
-from sweeper.environment import is_secret
 from sweeper.errors import ConfigError, unknown
 from sweeper.plan import limits
 from sweeper.plan.axes import expand, size
@@ -73,8 +72,10 @@ def _check_keys(composition: Composition, its_params: set[str], all_params: set[
         if level < Level.PARAMS or key.startswith("hydra") or (axis and axis.is_group):
             continue
         if key not in COMMAND_LINE_KEYS | params and not key.startswith(("env.", "options.")):
-            raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "")
-        if axis and axis.values[1:] and head == "env" and is_secret(key[4:]):
+            its = f"the parameters of {composition.scenario} are {', '.join(sorted(its_params))}"
+            advice = f"{its}, and --help lists the other keys" if its_params else "see --help"
+            raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "", advice)
+        if axis and axis.values[1:] and axis.holds_secret:
             raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
         if axis and axis.values[1:] and head not in SWEEPABLE_KEYS | params:
             raise ConfigError(f"{key} cannot be swept: it takes one value for the whole run")

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweeper.config import origins, overrides
+from sweeper.config import hydra_patches, origins, overrides
 from sweeper.config.catalog import Catalog
 from sweeper.config.folders import PRIMARY, Folder
 from sweeper.config.overrides import Override, literal
-from sweeper.environment import is_secret
 from sweeper.errors import ConfigError, brief
 from sweeper.plan.axes import expand
 
@@ -42,6 +41,7 @@ class CommandLine:
 
 
 def parse(argv: Sequence[str]) -> CommandLine:
+    hydra_patches.keep_asserts()
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     add, show = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add("--multirun", "-m", action="store_true")
@@ -79,6 +79,6 @@ def parse(argv: Sequence[str]) -> CommandLine:
 
 
 def _shown(override: Override) -> str:
-    if override.key.startswith("env.") and is_secret(override.key[4:]):
+    if override.holds_secret:
         return override.word("hidden")
     return override.word(literal(override.text) if override.values[1:] else None)

@@ -74,6 +74,8 @@ def compose(catalog: Catalog, words: Words, chosen: dict[str, str]) -> Compositi
     deleted = [key for key in deletions if key != "model" and under(present, key)]
     singles = {key: one for key, one in given.items() if not one.is_group and not one.values[1:]}
     changes = [*(deletions[key] for key in deleted), *(one.word() for one in singles.values())]
+    if secret := [key for key, one in singles.items() if one.holds_secret]:  # it may name a folder
+        changes.append(f"hydra.job.config.override_dirname.exclude_keys={literal(secret)}")
     config = catalog.compose([*choices, *["~model"] * bool(model), *changes])
 
     params = _read_params(config, catalog)

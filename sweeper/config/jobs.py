@@ -10,11 +10,11 @@ from sweeper.config.catalog import Catalog
 from sweeper.config.combinations import Combination
 from sweeper.config.model import Model, one_rank
 from sweeper.config.origins import PARAMS, Level, flatten, under
-from sweeper.config.overrides import key_of, literal
+from sweeper.config.overrides import is_secret_key, key_of, literal
 from sweeper.config.placement import Cluster
 from sweeper.config.shapes import ShapeReader
-from sweeper.environment import is_secret
 from sweeper.errors import ConfigError
+from sweeper.masking import is_secret
 from sweeper.plan.build import JobConfig, Note
 from sweeper.plan.plan import Job, Timing
 
@@ -58,7 +58,7 @@ def resolve_job(
         nproc=settings.nproc,
         nnodes=cluster.nnodes,
         share_gpu=settings.share_gpu and device != "cpu",
-        env={name: str(value) for name, value in settings.env.items() if not is_secret(name)},
+        env={name: str(text) for name, text in settings.env.items() if not is_secret(name, text)},
         timing=_timing(combination, reader.preset),
         timeout=settings.timeout,
         seed=settings.seed,
@@ -97,9 +97,8 @@ def _rerun(combination: Combination, catalog: Catalog, device: str, cluster: Clu
         level = max(composition.level(key), composition.level(key.partition(".")[0]))
         # Even a scenario's own tp and nproc are spelled out, as they may be lists.
         if level > (Level.DEFAULT if key in ("tp", "nproc") else Level.SCENARIO):
-            is_hidden = key.startswith("env.") and is_secret(key[4:])
             is_unused = key == "tp" and "q_heads" not in combination.scenario.geometry
-            if _IN_RERUN.fullmatch(key) and not is_hidden and not is_unused:
+            if _IN_RERUN.fullmatch(key) and not is_secret_key(key, value) and not is_unused:
                 keys[key] = value
     if cluster.nnodes > 1:
         keys |= {"nnodes": cluster.nnodes, "rdzv_endpoint": cluster.endpoint}

@@ -17,6 +17,7 @@ from sweeper.config.origins import PARAMS, check_supported
 from sweeper.config.settings import FILE_KEYS
 from sweeper.config.values import QUOTED, check_nesting, listed
 from sweeper.errors import ConfigError, brief
+from sweeper.masking import is_secret
 from sweeper.plan import limits
 
 _QUOTES = ("'", '"')
@@ -33,6 +34,10 @@ class Override:
     text: str  # the value, in Hydra's grammar
     values: list[Any]  # several for a sweep
     is_group: bool
+
+    @property
+    def holds_secret(self) -> bool:
+        return any(is_secret_key(self.key, value) for value in self.values)
 
     def word(self, text: str | None = None) -> str:
         return f"{self.prefix}{self.key}={self.text if text is None else text}"
@@ -96,6 +101,10 @@ def key_of(word: str) -> str:
     return head.lower() + dot + (tail if head.lower() in ("env", "options") else tail.lower())
 
 
+def is_secret_key(key: str, value: object) -> bool:
+    return key.startswith("env.") and is_secret(key.removeprefix("env."), value)
+
+
 def read(word: str, catalog: Catalog) -> Override:
     key, text = key_of(word), word.partition("=")[2]
     is_group = key in GROUPS or (key not in FILE_KEYS and bool(catalog.names(key)))
@@ -152,7 +161,7 @@ def _is_plain_text(key: str, text: str) -> bool:
         with suppress(ConfigError):
             return not _values(key, text, [])
         return True
-    return key.startswith("env.") and not re.match(r"\w+\(", text)
+    return is_secret_key(key, text) or (key.startswith("env.") and not re.match(r"\w+\(", text))
 
 
 def _values(key: str, text: str, names: list[str]) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sweeper.config.values import Count, Flag, Number, Section, Text
+from sweeper.environment import TORCHRUNS_OWN
 from sweeper.errors import brief
 from sweeper.plan import limits
 
@@ -20,8 +21,8 @@ def _check_variables(env: dict[str, str | None]) -> dict[str, str]:
     for name in env:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise ValueError(f"{brief(name)} is not the name of a variable")
-        if name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"):
-            raise ValueError(f"{name} is set by torchrun: use nproc, nnodes, rdzv_endpoint")
+        if TORCHRUNS_OWN.fullmatch(name):
+            raise ValueError(f"{name} is torchrun's own: use nproc, nnodes, rdzv_endpoint")
     return {name: value for name, value in sorted(env.items()) if value is not None}
 
 

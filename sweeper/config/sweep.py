@@ -1,5 +1,6 @@
 """From compositions to a planned sweep: what concerns the whole run, and not one job."""
 
+import os
 import secrets
 import time
 from collections.abc import Sequence
@@ -18,8 +19,8 @@ from sweeper.config.compose import Composition
 from sweeper.config.jobs import resolve_job
 from sweeper.config.origins import Level
 from sweeper.config.settings import RunSettings
-from sweeper.environment import is_secret
 from sweeper.errors import ConfigError, unknown
+from sweeper.masking import Mask, is_secret
 from sweeper.plan.build import JobConfig, Note, build, within_limits
 from sweeper.plan.plan import Plan
 from sweeper.targets import user_path
@@ -57,14 +58,35 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     configs = list(within_limits(resolved))
     _check_keys_are_used(combinations[0], configs, note)
     registry.check_whole_sweep([one.job for one in configs], "backends" in compositions[0].axes)
+    env = _secrets(combinations, note)
+    _refuse_stored_secrets(configs, launcher, Mask(os.environ | env))
     jobs, cases = build(configs, note)
     run_id, cwd = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}", str(Path.cwd())
     plan = Plan(run_id, cwd, device, run.strict, run.inline, run.parallel, launcher, jobs, cases)
     placement.check_keys(plan)
-    env = {k: str(v) for one in combinations for k, v in one.settings.env.items() if is_secret(k)}
+    return Sweep(plan, cluster, out, run.dry_run, list(notes), env, hydra)
+
+
+def _secrets(combinations: Sequence[Combination], note: Note) -> dict[str, str]:
+    env: dict[str, str] = {}
+    for name, value in (pair for one in combinations for pair in one.settings.env.items()):
+        if is_secret(name, value) and env.setdefault(name, str(value)) != value:
+            raise ConfigError(f"the scenarios disagree on env.{name}: give it on the command line")
     if env:
         note(f"Not stored, as it looks like a secret (export it to resume): {', '.join(env)}.")
-    return Sweep(plan, cluster, out, run.dry_run, list(notes), env, hydra)
+    return env
+
+
+def _refuse_stored_secrets(configs: Sequence[JobConfig], launcher: object, mask: Mask) -> None:
+    """Every key but a secret of `env` goes into the plan as it is."""
+    stored = {"hydra.launcher": [launcher]}
+    stored["env"] = [config.job.env for config in configs]
+    stored["backends or options"] = [config.job.backends for config in configs]
+    stored["shapes, label or a parameter"] = [(config.shapes, config.swept) for config in configs]
+    for keys, parts in stored.items():
+        if secret := next(filter(None, map(mask.find, set(map(repr, parts)))), None):
+            advice = "pass it by itself, in a variable that is named like a secret: env.MY_TOKEN="
+            raise ConfigError(f"{keys} holds {secret}, which the plan would store: {advice}")
 
 
 def _launcher(composition: Composition) -> dict[str, Any]:

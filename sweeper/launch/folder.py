@@ -10,7 +10,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from sweeper.plan.plan import Case, Job, Plan
 from sweeper.results.store import PLAN, is_run
 
 _CLUSTER = "cluster.json"
+_SECRET_NAMES = "secret_names.json"
 _JOBS_SHOWN = 200
 _VERSION = 2  # of the plan
 
@@ -124,6 +125,19 @@ def stored_cluster(folder: Path) -> Cluster | None:
     with suppress(OSError, ValueError):
         return Cluster(**json.loads((folder / _CLUSTER).read_text()))
     return None
+
+
+def store_secret_names(names: Iterable[str], folder: Path) -> None:
+    """So that `resume` can ask for their values, which no file holds."""
+    if names := sorted(names):
+        with _writing(folder):
+            (folder / _SECRET_NAMES).write_text(json.dumps(names))
+
+
+def stored_secret_names(folder: Path) -> list[str]:
+    with suppress(OSError, ValueError):
+        return list(json.loads((folder / _SECRET_NAMES).read_text()))
+    return []
 
 
 @contextmanager

@@ -5,10 +5,10 @@ import os
 import threading
 from collections import Counter
 
-from sweeper.environment import without_secrets
 from sweeper.errors import ConfigError
 from sweeper.launch.execute import Execution
 from sweeper.launch.rows import Device, make_row
+from sweeper.masking import Mask
 from sweeper.plan.plan import Case
 from sweeper.results.point import Failure, PointResult, Provenance
 from sweeper.results.schema import FAILED
@@ -23,7 +23,7 @@ class ResultRecorder:
         self.execution, self.plan, earlier = execution, execution.plan, execution.earlier_rows
         self.done = {row["point_id"] for row in earlier}
         self.failures = sum(row["status"] in FAILED for row in earlier)
-        self._environ = os.environ | execution.secrets
+        self._mask = Mask(os.environ | execution.secrets)
         self._warned: set[str] = set()
         self._first = next((row for row in earlier if row["device_name"]), None)
         ok = (row for row in earlier if row["status"] == "ok")
@@ -41,10 +41,8 @@ class ResultRecorder:
         return case.without(self.done)
 
     def record(self, case: Case, point: str, result: PointResult, device: Device) -> None:
-        row = make_row(self.plan, case, point, result, device)
-        if row["reason"]:
-            row["reason"] = without_secrets(row["reason"], self._environ)
-        if row["status"] in FAILED:  # a worker that could not write its log is not at fault
+        row = make_row(self.plan, case, point, self._mask.within(result), device)
+        if row["status"] in FAILED:  # a backend that met a full disk is not at fault
             self._journal.check_room()
         with self._lock:
             if point in self.done:

@@ -200,7 +200,7 @@ def test_cfg(shown):
 
 @pytest.mark.parametrize("flag", ["--cfg job", "--cfg all --resolve", "--info"])
 def test_no_secret_is_shown(flag, shown):
-    text = shown(f"scenario=decode env.HUB_TOKEN=hunter2 {flag}")
+    text = shown(f"scenario=decode env.HUB_TOKEN=hunter2 env.URL=ftp://bob:hunter2@host {flag}")
     assert "HUB_TOKEN" in text and "hunter2" not in text
 
 
