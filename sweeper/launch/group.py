@@ -1,13 +1,14 @@
 """The command and the environment that start a worker group's torchrun on one node."""
 
+import json
 import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from sweeper import host
-from sweeper.environment import importing_sweeper
-from sweeper.launch import torchrun_patches
+from sweeper.environment import TORCHRUNS_OWN, importing_sweeper
+from sweeper.launch import keeper, torchrun_patches
 from sweeper.plan.plan import Job
 from sweeper.protocol import StartGroup
 
@@ -31,9 +32,22 @@ class NodeSetup:
     log_prefix: str = ""
     groups: int = 1  # that run on this machine at once
 
+    @property
+    def logs(self) -> Path:
+        return self.folder.resolve() / "logs"
 
-def command(group: StartGroup, node: NodeSetup, scratch: Path, logs: Path, store: int) -> list[str]:
+    @property
+    def torchrun_log(self) -> Path:
+        return self.logs / f"{self.log_prefix}torchrun{self.node_rank or ''}.log"
+
+
+def command(group: StartGroup, node: NodeSetup, scratch: Path, store: int) -> list[str]:
+    logs = {keeper.TORCHRUN_PIPE: str(node.torchrun_log)}
+    for local_rank in range(group.job.nproc):
+        rank = node.node_rank * group.job.nproc + local_rank
+        logs[f"output{local_rank}"] = str(node.logs / f"{node.log_prefix}rank{rank}.log")
     return [
+        *(sys.executable, "-m", keeper.__name__, str(scratch), json.dumps(logs)),
         *(sys.executable, "-u", "-m", torchrun_patches.__name__),
         *(str(scratch), str(store)),
         f"--nnodes={group.job.nnodes}",
@@ -45,12 +59,13 @@ def command(group: StartGroup, node: NodeSetup, scratch: Path, logs: Path, store
         "--max-restarts=0",
         f"--log-dir={scratch / 'torchrun'}",
         str(Path(__file__).parents[1] / "worker" / "main.py"),
-        *(group.device, str(scratch), f"{logs}/{node.log_prefix}", str(logs.parent / "traces")),
+        *(group.device, str(scratch), str(node.logs.parent / "traces")),
     ]
 
 
 def environment(job: Job, node: NodeSetup) -> dict[str, str]:
     env = {"OMP_NUM_THREADS": str(max(host.cores() // (job.nproc * node.groups), 1))}
     env["GOMP_SPINCOUNT"] = "10000"  # by default, idle threads starve a busy machine
-    env |= os.environ | (LOOPBACK if job.nnodes == 1 else {}) | node.env
+    env |= {name: value for name, value in os.environ.items() if not TORCHRUNS_OWN.fullmatch(name)}
+    env |= (LOOPBACK if job.nnodes == 1 else {}) | node.env
     return importing_sweeper(env | (_SHARED_GPU if job.share_gpu else {}) | job.env)

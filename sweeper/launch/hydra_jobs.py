@@ -74,7 +74,7 @@ def _supervise(launch: Callable[[], Sequence[JobReturn]], execution: Execution) 
             subprocess.run(["scancel", "--quiet", *jobs], check=False)
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
-                if "submitit" in " ".join(child.cmdline()):
+                if any(word.startswith("submitit.") for word in child.cmdline()):
                     child.kill()
         raise
 

@@ -11,8 +11,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from sweeper import protocol
 from sweeper.launch.group import NodeSetup, command, environment
 from sweeper.launch.torchrun_patches import exit_codes
@@ -41,8 +39,7 @@ class Torchrun:
         with writing("a temporary folder"):
             short = len(os.fsencode(tempfile.gettempdir())) < 70  # a socket's path has 108 bytes
             self._scratch = Path(tempfile.mkdtemp(prefix="sweeper-", dir=None if short else "/tmp"))
-        logs = node.folder.resolve() / "logs"
-        self._log = logs / f"{node.log_prefix}torchrun{node.node_rank or ''}.log"
+        logs, self._log = node.logs, node.torchrun_log
         with writing(f"{logs} or {self._scratch}", on_failure=lambda: shutil.rmtree(self._scratch)):
             files = (self._scratch / f"heartbeat{rank}" for rank in range(self._nproc))
             self._heartbeats = list(map(HeartbeatFile, files))
@@ -51,9 +48,9 @@ class Torchrun:
             self._clock = TimeoutClock(self._scratch / "clock")
             self._listener = socket.create_server(f"{self._scratch}/socket", family=socket.AF_UNIX)
             logs.mkdir(parents=True, exist_ok=True)
-            with self._log.open("ab") as log:
+            with self._log.open("ab") as log:  # for a keeper that cannot start
                 self._process = subprocess.Popen(
-                    command(group, node, self._scratch, logs, store),
+                    command(group, node, self._scratch, store),
                     cwd=node.cwd,
                     env=environment(group.job, node),
                     stdin=subprocess.PIPE,
@@ -88,18 +85,8 @@ class Torchrun:
     def stop(self) -> None:
         """End torchrun, the ranks and all they started, and wait until their memory is free."""
         self._stopped.set()
-        family: list[psutil.Process] = []
-        with suppress(psutil.Error):
-            family = psutil.Process(self._process.pid).children(recursive=True)
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        for process in family:
-            with suppress(psutil.Error):
-                process.kill()
-        deadline = time.monotonic() + 3
-        while time.monotonic() < deadline and any(map(_is_running, family)):
-            time.sleep(0.01)
-        self._process.communicate()
+        self._process.send_signal(signal.SIGCONT)
+        self._process.communicate(b"\n")  # the keeper does it, and saves the logs' last lines
         self._watcher.join()
         self._listener.close()
         for channel in self._channels.values():
@@ -168,9 +155,3 @@ class Torchrun:
         with suppress(OSError):
             return (self._scratch / f"stack{local_rank}").read_text(errors="replace")
         return ""
-
-
-def _is_running(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return bool(process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
-    return False

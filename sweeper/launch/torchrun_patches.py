@@ -5,13 +5,13 @@ All that sweeper changes in torchrun, or asks of torch in private, stands here w
 
 import gc
 import os
-import shutil
-import signal
 import sys
 import threading
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+
+from sweeper import prctl
 
 FLAGS = (
     "--monitor-interval=1e8",  # the monitor would end the other ranks before they are examined
@@ -21,7 +21,7 @@ FLAGS = (
 
 
 def main(scratch: str, store_fd: str, *words: str) -> None:
-    threading.Thread(target=_die_with_parent, args=[scratch], daemon=True).start()
+    prctl.die_with_parent()  # torchrun would outlive a killed one
 
     gc.disable()  # the imports make no garbage, and are a fifth quicker for it
     import torch
@@ -63,13 +63,6 @@ def _record_exits(scratch: str) -> None:
         while True:
             pid, status = os.wait()
             Path(scratch, f"exit_{pid}_{os.waitstatus_to_exitcode(status)}").touch()
-
-
-def _die_with_parent(scratch: str) -> None:
-    """torchrun would outlive a killed parent, which holds the other end of standard input."""
-    os.read(0, 1)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

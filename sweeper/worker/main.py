@@ -1,6 +1,5 @@
 """The process of one rank, as torchrun starts it."""
 
-import ctypes
 import faulthandler
 import os
 import signal
@@ -10,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-from sweeper import protocol
+from sweeper import prctl, protocol
 from sweeper.protocol import Channel, Heartbeat, HeartbeatFile, RankFailed, RunCase
 from sweeper.results.point import PointResult
 from sweeper.timeout_clock import TimeoutClock
@@ -21,16 +20,15 @@ from sweeper.worker.failure import describe_error
 from sweeper.worker.measure_case import measure_case
 from sweeper.worker.ranks import join
 
-_PR_SET_PDEATHSIG = 1
 _SETUP_TIME = 120  # seconds for what comes before a case's first turn
 
 
-def main(device: str, scratch: str, log_prefix: str, traces: str) -> NoReturn:
+def main(device: str, scratch: str, traces: str) -> NoReturn:
     """Serve the parent, which listens in the folder `scratch`, until it ends this process."""
     if os.environ.pop("SWEEPER_NEEDS_EXEC", None):  # an import started CUDA before the fork
         os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
     rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
-    _take_over_process(Path(f"{log_prefix}rank{rank}.log"), Path(scratch, f"stack{local_rank}"))
+    _take_over_process(Path(scratch, f"output{local_rank}"), Path(scratch, f"stack{local_rank}"))
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(f"{scratch}/socket")
     parent = Channel(connection)
@@ -70,13 +68,13 @@ def run_case(task: RunCase, coordinator: RankCoordinator, traces: Path) -> None:
         coordinator.send(protocol.CaseDone())
 
 
-def _take_over_process(log: Path, stack: Path) -> None:
+def _take_over_process(pipe: Path, stack: Path) -> None:
     """Undo what came with the fork from torchrun, and make faults leave a stack."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    prctl.die_with_parent()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    output = os.open(pipe, os.O_WRONLY)  # the keeper writes the log
     os.dup2(output, 1)
     os.dup2(output, 2)
     stacks = os.open(stack, os.O_WRONLY | os.O_CREAT, 0o600)
