@@ -7,4 +7,4 @@ astrai:
   device: nvidia
   imports: astrai.extension
   package: astrai
-  install: CSRC_KERNELS=true pip install --no-build-isolation git+https://github.com/ViperEkura/AstrAI@75304d0
+  install: it needs Python 3.12 and would replace any torch but 2.11.0, so in an environment with those, run CSRC_KERNELS=true pip install --no-build-isolation git+https://github.com/ViperEkura/AstrAI@75304d0

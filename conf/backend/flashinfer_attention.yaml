@@ -1,5 +1,5 @@
 flashinfer:
-  summary: FlashInfer's batch kernels, append included
+  summary: FlashInfer's batch wrappers, append included. They are vLLM's FLASHINFER wherever it takes neither XQA nor trtllm-gen
   prepare:
     dense_attention: sweeper.scenarios.backends.flashinfer_attention:dense
     paged_decode: sweeper.scenarios.backends.flashinfer_attention:paged_decode
@@ -8,6 +8,14 @@ flashinfer:
   imports: flashinfer
   package: flashinfer-python
   install: pip install flashinfer-python
+flashinfer_fa2:
+  summary: flashinfer pinned to its fa2 kernels, which SGLang's flashinfer uses on a paged cache
+  prepare: flashinfer
+  options: {backend: fa2}
+flashinfer_fa3:
+  summary: flashinfer pinned to its fa3 kernels. On Hopper, the prefill of vLLM's FLASHINFER
+  prepare: flashinfer
+  options: {backend: fa3}
 flashinfer_preappended:
   summary: FlashInfer's attention call alone, the new token having been appended beforehand
   prepare: {paged_decode: sweeper.scenarios.backends.flashinfer_attention:preappended}
@@ -17,6 +25,6 @@ flashinfer_preappended:
   package: flashinfer-python
   install: pip install flashinfer-python
 flashinfer_cuda_cores:
-  summary: flashinfer_preappended without tensor cores, which is quicker for some small head groups
+  summary: flashinfer_preappended without tensor cores, as with SGLANG_FLASHINFER_USE_TENSOR_CORE=false
   prepare: flashinfer_preappended
   options: {tensor_cores: false}

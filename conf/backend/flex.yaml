@@ -1,5 +1,5 @@
 flex:
-  summary: PyTorch's flex_attention, compiled
+  summary: PyTorch's flex_attention, compiled. vLLM's FLEX_ATTENTION and SGLang's flex_attention are built on it
   prepare: {dense_attention: sweeper.scenarios.backends.flex:dense}
   device: gpu
   imports: triton

@@ -1,5 +1,5 @@
 sdpa:
-  summary: Stock PyTorch doing the whole job, with its own choice of kernel
+  summary: Stock PyTorch doing the whole job, with its own choice of kernel. SGLang's torch_native is built on it
   prepare:
     dense_attention: sweeper.scenarios.backends.sdpa:dense
     paged_decode: sweeper.scenarios.backends.sdpa_paged:whole

@@ -1,8 +1,11 @@
 summary: One query token for each request, over contiguous K and V
 module: sweeper.scenarios.decode:SCENARIO
-backends: [sdpa, sdpa_flash, triton, flashinfer]
 baseline: sdpa
-on_gpu: {l2: cold}
+on_gpu:
+  l2: cold
+  backends: [sdpa, sdpa_flash, triton, flashinfer, flash3]
+on_cpu:
+  backends: [sdpa, sdpa_flash, triton, flashinfer]
 presets:
   full:
     - {batch: [1, 8], context: 4096}

@@ -1,8 +1,11 @@
 summary: One decoding step of a ragged batch over a paged KV cache, append included
 module: sweeper.scenarios.paged_decode:SCENARIO
-backends: [sdpa, sdpa_pregathered, triton, flashinfer, flashinfer_preappended]
 baseline: sdpa
-on_gpu: {l2: cold}
+on_gpu:
+  l2: cold
+  backends: [sdpa, sdpa_pregathered, triton, flashinfer, flashinfer_preappended, flash3, xqa, trtllm_gen]
+on_cpu:
+  backends: [sdpa, sdpa_pregathered, triton, flashinfer, flashinfer_preappended]
 presets:
   full:
     - {batch: [1, 8], context: 4096}

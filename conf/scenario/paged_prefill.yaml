@@ -1,9 +1,12 @@
 summary: Ragged queries over a paged KV cache, for prompts, chunks and mixed batches
 module: sweeper.scenarios.paged_prefill:SCENARIO
-backends: [sdpa, sdpa_pregathered, triton, flashinfer]
 baseline: sdpa
-on_gpu: {l2: cold}
-on_cpu: {preset: small}
+on_gpu:
+  l2: cold
+  backends: [sdpa, sdpa_pregathered, triton, flashinfer, flashinfer_fa2, flash3]
+on_cpu:
+  preset: small
+  backends: [sdpa, sdpa_pregathered, triton, flashinfer]
 presets:
   full:
     - {batch: 1, q_len: [2048, 4096]}

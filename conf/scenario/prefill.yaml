@@ -1,9 +1,12 @@
 summary: Many query tokens for each request, over dense K and V
 module: sweeper.scenarios.prefill:SCENARIO
-backends: [sdpa, sdpa_flash, triton, flashinfer]
 baseline: sdpa
-on_gpu: {l2: cold}
-on_cpu: {preset: small}
+on_gpu:
+  l2: cold
+  backends: [sdpa, sdpa_flash, triton, flashinfer, flash3, flash4]
+on_cpu:
+  preset: small
+  backends: [sdpa, sdpa_flash, triton, flashinfer]
 presets:
   full:
     - {batch: 1, q_len: [2048, 4096]}

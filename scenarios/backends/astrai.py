@@ -1,6 +1,7 @@
 """AstrAI's four attention ops, from either generation of its API that has them."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -48,11 +49,17 @@ def paged_decode(p: PagedDecodeProblem) -> Run:
 def paged_prefill(p: PagedPrefillProblem) -> Run:
     op, detail = _op("attn_paged_prefill")
     _check(p.q)
-    tiles = (p.q_indptr.diff() - 1) // Q_TILE_ROWS + 1
-    request = torch.repeat_interleave(tiles)  # of each tile
-    index = torch.arange(len(request), device=p.q.device) - indptr(tiles)[request]
-    inputs = (p.q, *_cache(p), p.q_indptr, request.int(), index.int())
-    return Run(lambda: op(*inputs, is_causal=True), detail=detail)
+    plan = partial(_tiles, p.q_indptr)
+    inputs = (p.q, *_cache(p), p.q_indptr, *plan())
+    return Run(lambda: op(*inputs, is_causal=True), detail=detail, plan=plan)
+
+
+def _tiles(q_indptr: Tensor) -> tuple[Tensor, Tensor]:
+    """The request of each tile of queries, and the tile's number within it."""
+    counts = (q_indptr.diff() - 1) // Q_TILE_ROWS + 1
+    request = torch.repeat_interleave(counts)
+    index = torch.arange(len(request), device=q_indptr.device) - indptr(counts)[request]
+    return request.int(), index.int()
 
 
 def _op(name: str) -> tuple[Callable[..., Tensor], str]:

@@ -1,77 +1,75 @@
 """FlashInfer's batch wrappers: planned here, run in the timed call.
 
 `backend` is FlashInfer's own argument (auto, fa2, fa3, ...). Lengths never change after planning,
-so the wrappers' `use_cuda_graph`, which pads the plan for re-planning, stays off.
+so the wrappers' `use_cuda_graph`, which pads the plan for new lengths, stays off. Planning again
+with the same device tensors then leaves every address in a captured graph as it was.
 """
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sweeper import Run
+from sweeper import Run, Unsupported
 
 from ..attention.limits import require, require_dtype, require_head_dim
-from ..attention.paging import indptr
-from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
+from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem
+from .appending import after_append, with_append
+from .architectures import require_architecture
+from .flashinfer_paging import HEAD_DIMS, PageList, appender, arange, page_list
 
 WORKSPACE_BYTES = 384 * 2**20  # fa2 prefill with many heads outgrows the recommended 128 MiB
 # Up to here `auto` means fa2, which packs a query group into one tile and splits the keys.
 # On Hopper FlashInfer would pick fa3, which does neither.
 SHORT_QUERIES = 16
-CUDA_CORE_GROUPS = (1, 2, 3, 4, 6, 8)
-
-Pages = tuple[Tensor, Tensor, Tensor]  # indptr (in pages), indices, last_page_len
+CUDA_CORE_GROUPS = (1, 2, 3, 4, 6, 8, 16)  # 0.7.8 has the last, and 0.6 does not
 
 
 def paged_decode(p: PagedDecodeProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
-    append, attend = _append_and_attend(p, backend, tensor_cores)
-
-    def call() -> Any:
-        append()
-        return attend()
-
-    return Run(call, detail=attend.detail)
+    attend = _paged_decode(p, backend, tensor_cores)
+    return with_append(appender(p), attend)
 
 
 def preappended(p: PagedDecodeProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
-    append, attend = _append_and_attend(p, backend, tensor_cores)
-    append()
-    return attend
+    attend = _paged_decode(p, backend, tensor_cores)
+    return after_append(appender(p), attend)
 
 
 def paged_prefill(p: PagedPrefillProblem, backend: str = "auto") -> Run:
     import flashinfer
 
-    _check(p.q)
+    _check(p.q, backend)
     backend = _prefill_backend(backend, int(p.q_indptr.diff().max()))
     wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(
-        _workspace(p.q.device), kv_layout="NHD", backend=backend
+        workspace(p.q.device), kv_layout="NHD", backend=backend
     )
-    geometry = (*_heads(p.q, p.k_cache), p.k_cache.shape[1])
-    wrapper.plan(p.q_indptr, *_pages(p), *geometry, causal=True, q_data_type=p.q.dtype)
+    batch = (p.q_indptr, *page_list(p), *_heads(p.q, p.k_cache), p.k_cache.shape[1])
+    plan = partial(wrapper.plan, *batch, causal=True, q_data_type=p.q.dtype)
+    plan()
     out = torch.empty_like(p.q)  # else each call allocates and zeroes one
-    return Run(lambda: wrapper.run(p.q, (p.k_cache, p.v_cache), out=out), detail=_chosen(wrapper))
+    call = partial(wrapper.run, p.q, (p.k_cache, p.v_cache), out=out)
+    return Run(call, detail=_chosen(wrapper), plan=plan)
 
 
 def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
     """Requests are packed end to end: a view of most layouts, and a timed copy of the others."""
     import flashinfer
 
-    _check(p.q)
+    _check(p.q, backend)
     (batch, queries), keys = p.q.shape[:2], p.k.shape[1]
     if queries == 1:
         return _dense_decode(p, backend, tensor_cores)
+    require(tensor_cores, "its CUDA-core kernel only decodes")
     wrapper = flashinfer.BatchPrefillWithRaggedKVCacheWrapper(
-        _workspace(p.q.device), kv_layout="NHD", backend=_prefill_backend(backend, queries)
+        workspace(p.q.device), kv_layout="NHD", backend=_prefill_backend(backend, queries)
     )
-    starts = _arange(batch + 1, p.q)
-    wrapper.plan(
-        starts * queries, starts * keys, *_heads(p.q, p.k), causal=p.causal, q_data_type=p.q.dtype
-    )
+    starts = arange(batch + 1, p.q)
+    sizes = (starts * queries, starts * keys, *_heads(p.q, p.k))
+    plan = partial(wrapper.plan, *sizes, causal=p.causal, q_data_type=p.q.dtype)
+    plan()
     out = p.q.new_empty(p.q.shape)
     packed_out = out.flatten(0, 1)
 
@@ -79,7 +77,13 @@ def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> 
         wrapper.run(p.q.flatten(0, 1), p.k.flatten(0, 1), p.v.flatten(0, 1), out=packed_out)
         return out
 
-    return Run(call, detail=_chosen(wrapper))
+    return Run(call, detail=_chosen(wrapper), plan=plan)
+
+
+@cache
+def workspace(device: torch.device) -> Tensor:
+    """Scratch for split-KV. Calls run one after another, so all of them can share it."""
+    return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device=device)
 
 
 def _dense_decode(p: DenseProblem, backend: str, tensor_cores: bool) -> Run:
@@ -87,8 +91,8 @@ def _dense_decode(p: DenseProblem, backend: str, tensor_cores: bool) -> Run:
     page_size = math.gcd(keys, 16)  # it splits keys between pages only, so one page will not do
     count = keys // page_size
     last_page_len = torch.full((batch,), page_size, dtype=torch.int32, device=p.q.device)
-    pages = (_arange(batch + 1, p.q) * count, _arange(batch * count, p.q), last_page_len)
-    wrapper, detail = _plan_decode(p.q, p.k, pages, page_size, backend, tensor_cores)
+    pages = PageList(arange(batch + 1, p.q) * count, arange(batch * count, p.q), last_page_len)
+    wrapper, plan, detail = _decode_wrapper(p.q, p.k, pages, page_size, backend, tensor_cores)
     paged, out = (-1, page_size, *p.k.shape[2:]), p.q.new_empty(p.q.shape)
     q, packed_out = p.q[:, 0], out[:, 0]
 
@@ -96,52 +100,46 @@ def _dense_decode(p: DenseProblem, backend: str, tensor_cores: bool) -> Run:
         wrapper.run(q, (p.k.reshape(paged), p.v.reshape(paged)), out=packed_out)
         return out
 
-    return Run(call, detail=detail)
+    return Run(call, detail=detail, plan=plan)
 
 
-def _append_and_attend(
-    p: PagedDecodeProblem, backend: str, tensor_cores: bool
-) -> tuple[Callable[[], None], Run]:
-    import flashinfer
-
-    _check(p.q)
-    starts, indices, last_page_len = pages = _pages(p)
-    wrapper, detail = _plan_decode(p.q, p.k_cache, pages, p.k_cache.shape[1], backend, tensor_cores)
-    requests, positions = _arange(len(p.q), p.q), p.kv_lens - 1
-    caches, out = (p.k_cache, p.v_cache), torch.empty_like(p.q)
-
-    def append() -> None:
-        flashinfer.append_paged_kv_cache(
-            p.new_k, p.new_v, requests, positions, caches, indices, starts, last_page_len
-        )
-
-    return append, Run(lambda: wrapper.run(p.q, caches, out=out), detail=detail)
+def _paged_decode(p: PagedDecodeProblem, backend: str, tensor_cores: bool) -> Run:
+    _check(p.q, backend)
+    pages, page_size = page_list(p), p.k_cache.shape[1]
+    wrapper, plan, detail = _decode_wrapper(p.q, p.k_cache, pages, page_size, backend, tensor_cores)
+    call = partial(wrapper.run, p.q, (p.k_cache, p.v_cache), out=torch.empty_like(p.q))
+    return Run(call, detail=detail, plan=plan)
 
 
-def _plan_decode(
-    q: Tensor, k: Tensor, pages: Pages, page_size: int, backend: str, tensor_cores: bool
-) -> tuple[Any, str]:
+def _decode_wrapper(
+    q: Tensor, k: Tensor, pages: PageList, page_size: int, backend: str, tensor_cores: bool
+) -> tuple[Any, Callable[[], object], str]:
+    """A planned wrapper, the function that plans it again, and the kernel that it chose."""
     import flashinfer
 
     group = q.shape[-2] // k.shape[-2]
-    require(tensor_cores or group in CUDA_CORE_GROUPS, f"no CUDA-core kernel for groups of {group}")
+    no_kernel = f"no CUDA-core kernel for groups of {group}"
+    require(tensor_cores or group in CUDA_CORE_GROUPS, no_kernel)
+    require(tensor_cores or backend in ("auto", "fa2"), f"{backend} has no CUDA-core kernel")
     wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(
-        _workspace(q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
+        workspace(q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
     )
-    wrapper.plan(*pages, *_heads(q, k), page_size, q_data_type=q.dtype, kv_data_type=q.dtype)
-    return wrapper, f"{_chosen(wrapper)}, tensor cores" if tensor_cores else "CUDA cores"
+    dtypes = {"q_data_type": q.dtype, "kv_data_type": q.dtype}
+    plan = partial(wrapper.plan, *pages, *_heads(q, k), page_size, **dtypes)
+    try:
+        plan()
+    except RuntimeError as error:
+        if "Unsupported group_size" in str(error):
+            raise Unsupported(f"this FlashInfer has {no_kernel}") from error
+        raise
+    return wrapper, plan, f"{_chosen(wrapper)}, tensor cores" if tensor_cores else "CUDA cores"
 
 
-def _check(q: Tensor) -> None:
+def _check(q: Tensor, backend: str) -> None:
     require_dtype(q, "bf16", "fp16")
-    require_head_dim(q, (64, 128, 256))
-
-
-def _pages(p: PagedProblem) -> Pages:
-    last, page_size = p.kv_lens - 1, p.k_cache.shape[1]
-    counts = last // page_size + 1
-    owned = _arange(p.page_table.shape[1], p.q) < counts[:, None]
-    return indptr(counts), p.page_table[owned], last % page_size + 1
+    require_head_dim(q, HEAD_DIMS)
+    if backend == "fa3":
+        require_architecture(q, 9)
 
 
 def _prefill_backend(asked: str, most_queries: int) -> str:
@@ -155,12 +153,3 @@ def _chosen(wrapper: Any) -> str:
 
 def _heads(q: Tensor, k: Tensor) -> tuple[int, int, int]:
     return q.shape[-2], k.shape[-2], q.shape[-1]
-
-
-def _arange(count: int, like: Tensor) -> Tensor:
-    return torch.arange(count, dtype=torch.int32, device=like.device)
-
-
-@cache
-def _workspace(device: torch.device) -> Tensor:
-    return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device=device)

@@ -1,11 +1,13 @@
 """PyTorch's flex_attention, compiled for each shape."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+
+from sweeper import Run
 
 from ..attention.limits import require
 from ..attention.problems import DenseProblem
@@ -16,14 +18,24 @@ if TYPE_CHECKING:
 BLOCK = 128
 
 
-def dense(p: DenseProblem, mode: str | None = None) -> Callable[[], Tensor]:
+def dense(p: DenseProblem, mode: str | None = None) -> Run:
     """`mode` is torch.compile's, such as max-autotune-no-cudagraphs."""
+    from torch._dynamo import config
+
     require(p.q.shape[-1] >= 16, f"takes head_dim 16 or more, not {p.q.shape[-1]}")
+    # Each shape is a recompilation, and by default the ninth would be refused. Every backend entry
+    # has a dynamo config of its own, so this is set on every call.
+    config.recompile_limit = config.accumulated_recompile_limit = 2**16
     q, k, v = (x.transpose(1, 2) for x in (p.q, p.k, p.v))  # [B,H,S,D]
     queries, keys = q.shape[2], k.shape[2]
-    mask = causal_mask(queries, keys, q.device) if p.causal and queries > 1 else None
+    plan = partial(causal_mask, queries, keys, q.device) if p.causal and queries > 1 else None
+    mask = plan() if plan else None
     attend, grouped = _compiled(mode), q.shape[1] > k.shape[1]
-    return lambda: attend(q, k, v, block_mask=mask, enable_gqa=grouped).transpose(1, 2)
+
+    def call() -> Tensor:
+        return attend(q, k, v, block_mask=mask, enable_gqa=grouped).transpose(1, 2)
+
+    return Run(call, plan=plan)
 
 
 def causal_mask(queries: int, keys: int, device: torch.device) -> "BlockMask":
@@ -48,11 +60,8 @@ def causal_mask(queries: int, keys: int, device: torch.device) -> "BlockMask":
 
 @cache
 def _compiled(mode: str | None) -> Callable[..., Tensor]:
-    from torch._dynamo import config
     from torch.nn.attention.flex_attention import flex_attention
 
-    # Each shape is a recompilation, and by default the ninth would be refused.
-    config.recompile_limit = config.accumulated_recompile_limit = 2**16
     compiled: Callable[..., Tensor] = torch.compile(
         flex_attention, dynamic=False, fullgraph=True, mode=mode
     )

@@ -41,13 +41,14 @@ class Part:
 
 def whole(p: PagedProblem, batching: str = "auto", fold: bool | None = None) -> Run:
     """The whole job in the timed call."""
-    append, parts = _append(p), _parts(p, batching, partial(sdpa.plan, fold=fold))
+    plan = partial(_parts, p, batching, partial(sdpa.plan, fold=fold))
+    append, parts = _append(p), plan()
 
     def call() -> Tensor:
         append()
         return _joined([part() for part in parts], p)
 
-    return Run(call, detail=_detail(parts))
+    return Run(call, detail=_detail(parts), plan=plan)
 
 
 def pregathered(p: PagedProblem, batching: str = "auto", fold: bool | None = None) -> Run:

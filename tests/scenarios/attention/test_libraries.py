@@ -3,13 +3,26 @@
 import sys
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from sweeper import Unavailable, Unsupported
 from sweeper.scenarios.attention.problems import DenseProblem
-from sweeper.scenarios.backends import astrai, flash, flashinfer_attention, sol_attn
+from sweeper.scenarios.backends import (
+    astrai,
+    cudnn_paged,
+    flash,
+    flashinfer_attention,
+    flashinfer_batch,
+    flashinfer_trtllm,
+    sol_attn,
+    triton_attention,
+    vllm_triton,
+)
+from sweeper.scenarios.backends.architectures import require_architecture
+from tests.planning import plan
 from tests.scenarios.attention import fakes
 from tests.scenarios.attention.support import case
 
@@ -19,6 +32,15 @@ ADAPTERS = {
     "astrai_b": (astrai, {}),
     **{f"flash{version}": (flash, {"version": version}) for version in (2, 3, 4)},
 }
+PAGED_ONLY = {
+    "xqa": (fakes.flashinfer, flashinfer_trtllm, {"kernel": "xqa"}),
+    "trtllm_gen": (fakes.flashinfer, flashinfer_trtllm, {"kernel": "trtllm-gen"}),
+    "flashinfer_batch": (fakes.flashinfer, flashinfer_batch, {}),
+    "cudnn_paged": (fakes.cudnn, cudnn_paged, {"fold": False}),
+    "cudnn_paged_folded": (fakes.cudnn, cudnn_paged, {"fold": True}),
+    "vllm_triton": (fakes.vllm, vllm_triton, {}),
+}
+EDGES = {"kv_lens": [1, 15, 16, 17, 32, 257], "heads": (14, 2, 64), "page_size": 16}
 MIXED = {"q_lens": [1, 70, 5], "kv_lens": [300, 70, 17]}
 VIDEO = {"heads": (3, 3, 128), "q_len": 100, "causal": False}
 
@@ -29,8 +51,12 @@ def install(monkeypatch):
         for name, module in modules.items():
             monkeypatch.setitem(sys.modules, name, module)
 
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=0))
     yield put
-    flashinfer_attention._workspace.cache_clear()
+    flashinfer_attention.workspace.cache_clear()
+    flashinfer_trtllm._workspace.cache_clear()
+    cudnn_paged._graph.cache_clear()
+    cudnn_paged._handle.cache_clear()
 
 
 @pytest.fixture(params=ADAPTERS)
@@ -74,6 +100,152 @@ def test_what_a_library_cannot_do_is_declined(adapter):
             adapter(name)(case(name, context=4, dtype="fp32").problem)
         with pytest.raises(Unsupported, match=r"head_dim .* not 100"):
             adapter(name)(case(name, context=4, heads=(2, 1, 100)).problem)
+
+
+@pytest.mark.parametrize("peer", PAGED_ONLY)
+def test_a_paged_peer_appends_in_the_call_and_its_bound_beforehand(install, peer):
+    fake, module, options = PAGED_ONLY[peer]
+    install(fake())
+    case("paged_decode", **EDGES).verify(module.paged_decode, **options)
+    built = case("paged_decode", **EDGES)
+    run = built.verify(module.preappended, bound=True, **options)
+    built.problem.k_cache.zero_()
+    run()
+    assert not built.problem.k_cache.any()
+    with pytest.raises(Unsupported, match="not fp32"):
+        module.paged_decode(case("paged_decode", dtype="fp32", **EDGES).problem, **options)
+
+
+@pytest.mark.parametrize("peer", ["flashinfer_batch", "vllm_triton"])
+def test_a_paged_peer_takes_a_mixed_batch(install, peer):
+    fake, module, _ = PAGED_ONLY[peer]
+    install(fake())
+    for page_size in (1, 16):
+        case("paged_prefill", page_size=page_size, **MIXED).verify(module.paged_prefill)
+
+
+@pytest.mark.parametrize(
+    ("peer", "change", "reason"),
+    [
+        ("xqa", {"page_size": 1}, "page_size 16, 32, 64, 128, not 1"),
+        ("xqa", {"heads": (71, 1, 64)}, "groups of up to 32 heads, not 71"),
+        ("xqa", {"heads": (2, 1, 72)}, "head_dim"),
+        ("trtllm_gen", {"page_size": 256}, "page_size"),
+        ("trtllm_gen", {"heads": (2, 1, 96)}, "head_dim"),
+        ("flashinfer_batch", {"heads": (2, 1, 96)}, "head_dim"),
+        ("cudnn_paged", {"page_size": 24}, "power of 2"),
+        ("vllm_triton", {"heads": (2, 1, 16)}, "head_dim"),
+    ],
+)
+def test_a_paged_peer_declines_with_the_reason(install, peer, change, reason):
+    fake, module, options = PAGED_ONLY[peer]
+    install(fake())
+    with pytest.raises(Unsupported, match=reason):
+        module.paged_decode(case("paged_decode", **EDGES | change).problem, **options)
+
+
+def test_xqa_takes_a_head_dim_that_the_append_of_flashinfer_does_not(install):
+    install(fakes.flashinfer())
+    built = case("paged_decode", **EDGES | {"heads": (2, 2, 96)})
+    built.verify(flashinfer_trtllm.paged_decode, kernel="xqa")
+
+
+def test_trtllm_gen_leaves_the_semaphores_of_xqa_alone(install):
+    install(fakes.flashinfer())
+    for kernel in ("trtllm-gen", "xqa"):
+        case("paged_decode", **EDGES).verify(flashinfer_trtllm.paged_decode, kernel=kernel)
+
+
+def test_a_gpu_of_another_architecture_is_declined(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    q = SimpleNamespace(is_cuda=True, device="cuda")
+    require_architecture(q, 9, 12)
+    with pytest.raises(Unsupported, match=r"needs compute capability 10\.x, not 9\.0"):
+        require_architecture(q, 10)
+
+
+def test_cudnn_declines_in_its_own_words(install):
+    install(fakes.cudnn(refusal="no engine for this graph"))
+    with pytest.raises(Unsupported, match="no engine for this graph"):
+        cudnn_paged.paged_decode(case("paged_decode", **EDGES).problem)
+
+
+@pytest.mark.parametrize(("batch", "splits"), [(16, True), (17, False)])
+def test_vllm_splits_the_keys_of_a_small_batch(install, batch, splits):
+    install(fakes.vllm())
+    built = case("paged_decode", batch=batch, context=9, heads=(8, 8, 96))
+    built.verify(vllm_triton.paged_decode)
+    attend = sys.modules["vllm.v1.attention.ops.triton_unified_attention"].unified_attention
+    assert bool(attend.splits) == splits
+
+
+@pytest.mark.parametrize(
+    ("fake", "prepare", "name"),
+    [
+        (fakes.flashinfer, flashinfer_attention.dense, "decode"),
+        (fakes.flashinfer, flashinfer_attention.dense, "prefill"),
+        (fakes.flashinfer, flashinfer_attention.paged_decode, "paged_decode"),
+        (fakes.flashinfer, flashinfer_attention.paged_prefill, "paged_prefill"),
+        (fakes.flashinfer, flashinfer_batch.paged_decode, "paged_decode"),
+        (fakes.flashinfer, flashinfer_batch.paged_prefill, "paged_prefill"),
+        (partial(fakes.flash, 3), partial(flash.paged_decode, version=3), "paged_decode"),
+        (partial(fakes.flash, 3), partial(flash.paged_prefill, version=3), "paged_prefill"),
+        (partial(fakes.astrai, "A"), astrai.paged_prefill, "paged_prefill"),
+    ],
+)
+def test_a_call_is_still_right_after_its_planning_is_repeated(install, fake, prepare, name):
+    def replanned(problem):
+        run = prepare(problem)
+        run.plan()
+        return run
+
+    install(fake())
+    case(name, batch=3, **{"context" if "decode" in name else "q_len": 70}).verify(replanned)
+
+
+def test_our_planning_is_not_served_from_the_cache_of_schedules():
+    pytest.importorskip("triton")
+    from sweeper.scenarios.kernels.attention import schedule
+
+    schedules = []
+    run = triton_attention._planned(lambda: schedules.append(schedule.decode_segments((9,), 2, 16)))
+    run.plan()
+    assert schedules[0] is not schedules[1]
+
+
+def test_flash3_as_a_bound(install):
+    install(fakes.flash(3))
+    case("paged_decode", **EDGES).verify(flash.preappended, bound=True, version=3)
+
+
+def test_a_build_of_flash3_without_pages_declines(install):
+    install(fakes.flash(3, pages=False))
+    with pytest.raises(Unsupported, match="build does not support paged KV"):
+        flash.paged_decode(case("paged_decode", **EDGES).problem, version=3)()
+
+
+def test_cuda_cores_take_groups_of_16_if_the_installed_flashinfer_does(install):
+    built = case("paged_decode", context=9, heads=(16, 1, 64))
+    install(fakes.flashinfer())
+    built.verify(flashinfer_attention.paged_decode, tensor_cores=False)
+    install(fakes.flashinfer(cuda_core_groups=(1, 2, 3, 4, 6, 8)))
+    with pytest.raises(Unsupported, match="no CUDA-core kernel for groups of 16"):
+        flashinfer_attention.paged_decode(built.problem, tensor_cores=False)
+
+
+def test_flashinfer_runs_no_kernel_under_the_name_of_another(install):
+    install(fakes.flashinfer())
+    with pytest.raises(Unsupported, match="only decodes"):
+        flashinfer_attention.dense(case("prefill", q_len=9).problem, tensor_cores=False)
+    with pytest.raises(Unsupported, match="fa3 has no CUDA-core kernel"):
+        flashinfer_attention.dense(case("decode", context=9).problem, "fa3", tensor_cores=False)
+
+
+def test_only_the_backends_that_are_spared_the_append_are_bounds():
+    (job,) = plan("scenario=paged_decode backends=all").jobs
+    spared = {one.name for one in job.backends if one.target.endswith(("appended", "gathered"))}
+    assert {one.name for one in job.backends if one.kind == "bound"} == spared
+    assert {"xqa", "trtllm_gen", "cudnn_paged"} <= {one.name for one in job.backends} - spared
 
 
 def test_flashinfer_as_a_bound(install):

@@ -1,0 +1,15 @@
+cudnn_paged:
+  summary: cuDNN's paged decode, with torch's append. Neither vLLM nor SGLang has a setting for it
+  prepare: {paged_decode: sweeper.scenarios.backends.cudnn_paged:paged_decode}
+  device: nvidia
+  imports: cudnn
+  package: nvidia-cudnn-frontend
+  install: pip install nvidia-cudnn-frontend
+cudnn_paged_preappended:
+  summary: The attention call of cudnn_paged alone, the new token having been appended beforehand
+  prepare: {paged_decode: sweeper.scenarios.backends.cudnn_paged:preappended}
+  kind: bound
+  device: nvidia
+  imports: cudnn
+  package: nvidia-cudnn-frontend
+  install: pip install nvidia-cudnn-frontend
