@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -9,6 +10,7 @@ from sweeper.contract import Scenario, Shape
 from sweeper.errors import ConfigError, brief
 from sweeper.plan import identity, limits
 from sweeper.plan.axes import Axes, expand, size
+from sweeper.plan.plain import plain, plain_work
 from sweeper.plan.plan import Case, Job
 from sweeper.results.schema import RESERVED
 
@@ -25,6 +27,11 @@ class JobConfig:
     swept: Axes  # parameters that replace the shapes' own: for each, an axis for each Hydra job
     trace: Sequence[int] | None  # the lengths of the trace's first requests
     labels: set[str]  # of the listed shapes, also those that `only` left out
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        where, params = f"{self.job.scenario}: the default of", self.scenario.params
+        return {name: plain(param.default, f"{where} {name}") for name, param in params.items()}
 
     def all_shapes(self) -> list[Axes]:
         """The axes of each listed shape, with the values of all its Hydra jobs."""
@@ -85,14 +92,14 @@ def _shapes(config: JobConfig, axes: Axes, note: Note) -> Iterator[dict[str, Any
 def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
     job, scenario = config.job, config.scenario
     given = {name: asked[name] for name in scenario.params if name in asked}
-    params = {name: given.get(name, param.default) for name, param in scenario.params.items()}
+    params = {name: given.get(name, default) for name, default in config.defaults.items()}
     shape = Shape(params, dtype=asked["dtype"], world_size=job.world_size, **job.geometry)
     try:
         for name, param in scenario.params.items():
             if param.required and params[name] is None:
                 raise ConfigError(f"{name} is missing")
-        params.update(scenario.resolve(shape) if scenario.resolve else {})
-        work = scenario.work(shape)
+        params.update(plain(scenario.resolve(shape), "resolve") if scenario.resolve else {})
+        work = plain_work(scenario.work(shape))
         if taken := work.columns.keys() & RESERVED:
             raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
     except Exception as error:
@@ -100,6 +107,6 @@ def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
         raise ConfigError(f"{job.scenario} {brief(given)}: {cause}") from error
 
     dtype, mode, l2 = asked["dtype"], asked["mode"], asked["l2"]
-    shape_id = identity.shape_id(job, scenario, params, dtype, mode, l2)
+    shape_id = identity.shape_id(job, config.defaults, params, dtype, mode, l2)
     points = {identity.point_id(shape_id, backend): i for i, backend in enumerate(job.backends)}
     return Case(job_index, shape_id, given, params, dtype, mode, l2, asked["label"], work, points)

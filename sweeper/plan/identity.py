@@ -4,15 +4,14 @@ import hashlib
 import json
 from typing import Any
 
-from sweeper.contract import Scenario
 from sweeper.plan.plan import Backend, Job
 
 
 def shape_id(
-    job: Job, scenario: Scenario[Any], params: dict[str, Any], dtype: str, mode: str, l2: str
+    job: Job, defaults: dict[str, Any], params: dict[str, Any], dtype: str, mode: str, l2: str
 ) -> str:
     """Parameters at their default are left out, so that adding one changes no id."""
-    asked = {key: value for key, value in params.items() if value != scenario.params[key].default}
+    asked = {key: value for key, value in params.items() if value != defaults[key]}
     where = [job.world_size, job.env]
     return _hash([job.scenario, job.model, job.geometry, dtype, mode, l2, where, asked])
 
