@@ -9,6 +9,7 @@ import ctypes
 import fcntl
 import json
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -26,7 +27,8 @@ from sweeper.results.stats import speedups
 RESULTS, PLAN = "results.parquet", "plan.jsonl"
 _JOURNALS = "rows-*.jsonl"
 _PART = 2000  # rows
-_RESERVE, _KEEP_SIZE = 16 * 1024, 1  # bytes; FALLOC_FL_KEEP_SIZE, which `os` does not offer
+_RESERVE = 2**20  # bytes: enough for the rows of a case, which may all be on their way at once
+_KEEP_SIZE = 1  # FALLOC_FL_KEEP_SIZE, which `os` does not offer
 _fallocate = ctypes.CDLL(None).fallocate
 
 
@@ -51,7 +53,9 @@ class Journal:
 
     def _reserve(self) -> None:
         """Claim room for the next rows, as a backend may fill the disk while one is on its way."""
-        start, length = ctypes.c_int64(self._file.tell()), ctypes.c_int64(_RESERVE)
+        with writing(self.path):
+            room = min(_RESERVE, shutil.disk_usage(self.path).free // 4)
+        start, length = ctypes.c_int64(self._file.tell()), ctypes.c_int64(room)
         _fallocate(self._file.fileno(), _KEEP_SIZE, start, length)
 
     def check_room(self) -> None:
@@ -60,7 +64,8 @@ class Journal:
             probe.write(bytes(4096))
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError), self._file:
+            self._file.truncate()  # gives the reserve back: a run may have a journal for each job
 
 
 @contextmanager

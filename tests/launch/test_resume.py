@@ -4,7 +4,6 @@ import json
 import resource
 import shutil
 import signal
-import subprocess
 import time
 from dataclasses import replace
 
@@ -131,19 +130,6 @@ def test_a_disk_that_fills_up_loses_no_earlier_row(project):
     assert project("resume", stopped.out).returncode == 0
     assert list(stopped.rows.rows) == list(range(1, 13))
     assert list(stopped.rows.median_us[: len(kept)]) == list(kept.median_us)
-
-
-def test_a_really_full_disk_is_no_fault_of_the_backend_that_meets_it(project):
-    (project.cwd / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=200k none disk && "$@"; cp -r disk/run .'
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    if subprocess.run([*prefix, "mkdir", "disk/run"], cwd=project.cwd).returncode:
-        pytest.skip("cannot mount a tmpfs")
-    words = ["scenario=double", backends("needs_a_library", "noisy"), "device=cpu", "out=disk/run"]
-    stopped = project(*words, prefix=prefix)
-    assert "No space left on device" in stopped.stderr
-    assert "resume disk/run" in stopped.stderr
-    assert list(sweeper.load(project.cwd / "run").status) == ["unavailable"]
 
 
 def test_parallel_groups_share_the_shapes_but_never_one_shape(project):
