@@ -20,6 +20,7 @@ from sweeper.config.placement import Cluster
 from sweeper.errors import ConfigError, RunError
 from sweeper.launch.group import NodeSetup
 from sweeper.launch.torchrun import Torchrun
+from sweeper.masking import Mask
 from sweeper.protocol import Channel, Emit, Message, Order, RankState, RankStates, StartGroup
 
 _BEAT = 0.5  # seconds between signs of life
@@ -27,7 +28,10 @@ _MEETING = 30  # seconds at the least: nodes start at different speeds, however 
 
 
 class Link:
-    """A channel to another node, which counts as lost after `patience` seconds of silence."""
+    """A channel to another node, which counts as lost after `patience` seconds of silence.
+
+    Those are counted in beats, so that a job is not lost by being suspended on all its nodes.
+    """
 
     def __init__(self, channel: Channel, name: str, patience: float) -> None:
         self.name = name
@@ -36,9 +40,10 @@ class Link:
         self.lost = threading.Event()
         self.address: str = channel.socket.getsockname()[0]  # this node's, as the other sees it
         self._channel, self.send, self.close = channel, channel.send, channel.close
-        channel.socket.settimeout(patience)
+        self._patience, self._silence = patience, 0.0
+        channel.socket.settimeout(None)
         channel.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for target in (self._listen, self._beat):
+        for target in (self._listen, self._beat, self._count_silence):
             threading.Thread(target=target, daemon=True).start()
 
     def receive(self) -> Message:
@@ -54,6 +59,7 @@ class Link:
 
     def _listen(self) -> None:
         for message in self._channel:
+            self._silence = 0.0
             if isinstance(message, RankStates):
                 self.inbox.put(message)
             elif message != Order("keep alive"):
@@ -63,6 +69,12 @@ class Link:
     def _beat(self) -> None:
         while not self.lost.wait(_BEAT):
             self.send(Order("keep alive"))
+
+    def _count_silence(self) -> None:
+        while not self.lost.wait(_BEAT):
+            self._silence += _BEAT
+            if self._silence > self._patience:
+                self.close()  # which wakes the threads that read and send
 
 
 class RemoteTorchrun:
@@ -155,10 +167,18 @@ def join(cluster: Cluster, fingerprint: str, timeout: float) -> tuple[Link, prot
 def follow(link: Link, node: NodeSetup, cluster: Cluster) -> protocol.Finish:
     """Relay between the leader and this node's torchrun, until the leader finishes."""
     torchrun: Torchrun | None = None
+    mask = Mask(os.environ | node.env)
+
+    def relay(message: Message) -> None:
+        """The leader does not know this node's secrets."""
+        if isinstance(message, protocol.RankFailed):
+            message = replace(message, result=mask.within(message.result))
+        link.send(message)
+
     try:
         while not isinstance(order := link.receive(), protocol.Finish):
             if isinstance(order, StartGroup):
-                torchrun = Torchrun(replace(order, master_addr=cluster.host), node, link.send)
+                torchrun = Torchrun(replace(order, master_addr=cluster.host), node, relay)
             elif torchrun and order == Order("examine the ranks"):
                 link.send(RankStates(torchrun.examine()))
             elif torchrun and order == Order("stop the group"):
