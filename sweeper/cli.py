@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ def program() -> int:
     # again: on the way, and once more at the exit.
     gc.set_threshold(100_000)
     exit_on_interrupt()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may hold what the locale cannot print
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()
     return status

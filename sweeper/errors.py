@@ -40,7 +40,9 @@ def unknown(
 
 
 def _nearest(typed: str, names: list[str]) -> str | None:
-    """The name that `typed` misspells, or the only one that it is a word of."""
+    """The name that `typed` misspells, or the only one that it is a part of."""
+    if len(nested := [name for name in names if name.lower().endswith(f".{typed}")]) == 1:
+        return nested[0]  # a key without its section
     # Another number is another thing, and no slip: fp64 does not mean fp16.
     renumbered = re.compile(re.escape(typed.rstrip("0123456789")) + r"\d+")
     others = {n.lower(): n for n in names if n.lower() == typed or not renumbered.fullmatch(n)}

@@ -16,9 +16,10 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CASE_MATTERS_UNDER = {"env", "options", "exact_options", "grid", "hydra"}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _PACKAGE = re.compile(r"(?:\s*#.*\n)*?\s*#\s*@package\s+(\S+)")
-_BAD_SPACE = {
+_LIKELY_CAUSES = {
     r"^ *\t": "a tab indents this line: use spaces",
     "(^ *|[:-])\N{NO-BREAK SPACE}": "a no-break space is no space to YAML: retype it",
+    "^```": "a Markdown code fence is no YAML: delete the lines with ```",
 }
 
 
@@ -37,7 +38,7 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"not valid YAML: {error.context or ''} {error.problem}"
-        for pattern, advice in _BAD_SPACE.items():
+        for pattern, advice in _LIKELY_CAUSES.items():
             if match := re.search(pattern, text, re.MULTILINE):
                 line, problem = text.count("\n", 0, match.end()) + 1, advice
         raise ConfigError(f"{path}, line {line}: {problem}") from error

@@ -198,6 +198,11 @@ def test_cfg(shown):
     assert "launcher" in shown("+experiment=nightly --cfg hydra --resolve")
 
 
+def test_cfg_shows_a_letter_that_the_locale_lacks(cli):
+    shown = cli("scenario=decode", "label=Zoë", "--cfg", "job", env={"PYTHONIOENCODING": "ascii"})
+    assert "label: Zo\\xeb" in shown.stdout, shown.text
+
+
 @pytest.mark.parametrize("flag", ["--cfg job", "--cfg all --resolve", "--info"])
 def test_no_secret_is_shown(flag, shown):
     text = shown(f"scenario=decode env.HUB_TOKEN=hunter2 env.URL=ftp://bob:hunter2@host {flag}")

@@ -140,6 +140,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" 
         ("dtype: bf16\nDTYPE: fp16", "line 3: the key 'dtype' is repeated"),
         ("timing:\n\tsamples: 3", "line 3: a tab"),
         ("dtype:\N{NO-BREAK SPACE}fp16\ntp: 2", "line 2: a no-break space"),
+        ("```yaml\ntp: 2\n```", "line 2: a Markdown code fence"),
         ("shapse: []", "did you mean 'shapes'"),
         ("timing: {sample: 3}", "did you mean 'samples'"),
         ("timing: 3", "must be a mapping"),
