@@ -125,7 +125,8 @@ def test_a_shell_from_srun_sweeps_on_its_own_node(project, slurm, nodes):
     with os.fdopen(ours, "wb", buffering=0) as keyboard, os.fdopen(theirs) as terminal:
         keyboard.write(f"{command} >said 2>&1; exit\n".encode())
         words = ["srun", f"-N{nodes}", "-n8", "--overcommit", "--pty", "bash", "--norc"]
-        subprocess.run(words, cwd=project.cwd, env=os.environ | slurm, stdin=terminal, timeout=300)
+        streams = {"stdin": terminal, "stdout": terminal}  # or else srun disregards --pty
+        subprocess.run(words, cwd=project.cwd, env=os.environ | slurm, timeout=300, **streams)
     assert "run/results.parquet" in (project.cwd / "said").read_text()
     rows = sweeper.load(project.cwd / "run")
     assert list(zip(rows.status, rows.nnodes, strict=True)) == [("ok", 1)]
