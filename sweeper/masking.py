@@ -52,7 +52,7 @@ class Mask:
     """Writes `$NAME` for the value of a secret variable, and `***` for any other credential."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        stand_ins = {}
+        stand_ins: dict[str, str] = {}
         for name, value in environ.items():
             if is_secret(name, value):
                 lines = [line for line in value.splitlines() if len(line) >= _LONG]
