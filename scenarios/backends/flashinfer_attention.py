@@ -1,12 +1,12 @@
 """FlashInfer's batch wrappers: planned here, run in the timed call.
 
 `backend` is FlashInfer's own argument (auto, fa2, fa3, ...). Lengths never change after planning,
-so the wrappers' `use_cuda_graph`, which pads the plan for new lengths, stays off. Planning again
-with the same device tensors then leaves every address in a captured graph as it was.
+so the wrappers' `use_cuda_graph`, which pads the plan for new lengths, stays off.
 """
 
 import math
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial
 from typing import Any
 
@@ -47,8 +47,7 @@ def paged_prefill(p: PagedPrefillProblem, backend: str = "auto") -> Run:
         workspace(p.q.device), kv_layout="NHD", backend=backend
     )
     batch = (p.q_indptr, *page_list(p), *_heads(p.q, p.k_cache), p.k_cache.shape[1])
-    plan = partial(wrapper.plan, *batch, causal=True, q_data_type=p.q.dtype)
-    plan()
+    plan = _plan(wrapper, *batch, causal=True, q_data_type=p.q.dtype)
     out = torch.empty_like(p.q)  # else each call allocates and zeroes one
     call = partial(wrapper.run, p.q, (p.k_cache, p.v_cache), out=out)
     return Run(call, detail=_chosen(wrapper), plan=plan)
@@ -68,8 +67,7 @@ def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> 
     )
     starts = arange(batch + 1, p.q)
     sizes = (starts * queries, starts * keys, *_heads(p.q, p.k))
-    plan = partial(wrapper.plan, *sizes, causal=p.causal, q_data_type=p.q.dtype)
-    plan()
+    plan = _plan(wrapper, *sizes, causal=p.causal, q_data_type=p.q.dtype)
     out = p.q.new_empty(p.q.shape)
     packed_out = out.flatten(0, 1)
 
@@ -125,14 +123,22 @@ def _decode_wrapper(
         workspace(q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
     )
     dtypes = {"q_data_type": q.dtype, "kv_data_type": q.dtype}
-    plan = partial(wrapper.plan, *pages, *_heads(q, k), page_size, **dtypes)
     try:
-        plan()
+        plan = _plan(wrapper, *pages, *_heads(q, k), page_size, **dtypes)
     except RuntimeError as error:
         if "Unsupported group_size" in str(error):
             raise Unsupported(f"this FlashInfer has {no_kernel}") from error
         raise
     return wrapper, plan, f"{_chosen(wrapper)}, tensor cores" if tensor_cores else "CUDA cores"
+
+
+def _plan(wrapper: Any, *batch: Any, **options: Any) -> Callable[[], object]:
+    """Plans `wrapper`, and returns a function that does the same work again.
+
+    That one plans a copy: `plan` replaces index tensors whose addresses a captured graph holds.
+    """
+    wrapper.plan(*batch, **options)
+    return partial(copy(wrapper).plan, *batch, **options)
 
 
 def _check(q: Tensor, backend: str) -> None:

@@ -77,6 +77,8 @@ def flashinfer(cuda_core_groups=(1, 2, 3, 4, 6, 8, 16)):
         def finish(self, q, k, result, out):
             assert (q.shape[1], *k.shape[-2:]) == self.heads and q.dtype == self.dtype
             assert out.shape == q.shape
+            # A captured graph holds the address that the first run had.
+            assert vars(self).setdefault("captured_rows", self.rows) is self.rows
             return out.copy_(result)
 
         def run(self, q, paged_kv_cache, *, out):

@@ -196,6 +196,7 @@ def test_vllm_splits_the_keys_of_a_small_batch(install, batch, splits):
 def test_a_call_is_still_right_after_its_planning_is_repeated(install, fake, prepare, name):
     def replanned(problem):
         run = prepare(problem)
+        run()
         run.plan()
         return run
 
