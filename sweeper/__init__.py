@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from sweeper.bus_factors import bus_factor
-from sweeper.contract import Expected, Param, Run, Scenario, Shape, Site, Work, Write
+from sweeper.contract import Expected, InputSet, Param, Run, Scenario, Shape, Site, Work, Write
 from sweeper.dtypes import dtype_name
 from sweeper.errors import ConfigError, RunError, Unavailable, Unsupported
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas
 
 __version__ = "0.2.0"
-__all__ = ["Expected", "Param", "Run", "Scenario", "Shape", "Site", "Work", "Write"]
+__all__ = ["Expected", "InputSet", "Param", "Run", "Scenario", "Shape", "Site", "Work", "Write"]
 __all__ += ["ConfigError", "RunError", "Unavailable", "Unsupported"]
 __all__ += ["bus_factor", "dtype_name", "load", "run"]
 

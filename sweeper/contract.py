@@ -117,13 +117,19 @@ class Expected:
     index: tuple[Any, ...] = ()
     exact: bool = False  # every element must be equal
     dtype: torch.dtype | None = None  # of the output, if it is not the point's
+    # Says where a wrong row is, as in {"token": ..., "head": ...}. Each tensor of integers
+    # broadcasts to all but the last axis of the whole output.
+    coordinates: Mapping[str, torch.Tensor] | None = None
+    # The least norm that a row's error is divided by. By default a row that is zero, but for
+    # rounding, is held against the mean norm of the rows.
+    floor: float | None = None
 
 
 @dataclass(frozen=True)
 class Write:
-    """A side effect that a call must have: `getattr(problem, name)[index]` becomes `values`."""
+    """A side effect that a call must have: the input `name` holds `values` at `index`."""
 
-    name: str
+    name: str  # with dots if it is nested: `cache.k`
     index: tuple[Any, ...]
     values: torch.Tensor
 
@@ -147,9 +153,25 @@ class Run:
         return self.call()
 
 
+@dataclass(frozen=True)
+class InputSet(Generic[P]):
+    """Values that expose a kind of fault which those of `fill` hide. They are never timed."""
+
+    name: str
+    # Like the scenario's. The problem holds earlier values, which may stay if they do not matter.
+    fill: Callable[[P, Site], None]
+    _: KW_ONLY
+    # In place of the scenario's, for values whose answer is cheap to know.
+    reference: Callable[[P, Site], Expected | Sequence[Expected]] | None = None
+    # The fault that a failure points to. It completes "which suggests".
+    suggests: str = ""
+    # For values that magnify honest rounding: it counts where it is above the backend's own.
+    tolerance: float = 0.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Scenario(Generic[P]):
-    """What is measured. `P`, the problem, is any object whose attributes hold the inputs."""
+    """What is measured. `P`, the problem, is any object that holds the inputs, at any depth."""
 
     # Names the problem's form. A backend's entry gives one function for each form it serves.
     interface: str
@@ -168,6 +190,8 @@ class Scenario(Generic[P]):
     resolve: Callable[[Shape], Mapping[str, Any]] | None = None
     # Like `fill`, but only the inputs that a bound must still read on every call.
     fill_bound: Callable[[P, Site], None] | None = None
+    # More values on which every backend must be right.
+    input_sets: Callable[[Shape], Sequence[InputSet[P]]] | None = None
     # The side effects that a call must have. Any other change to an input makes it wrong...
     writes: Callable[[P], Sequence[Write]] | None = None
     # ...but for these inputs, which a call may destroy. They are zeroed for the timing.

@@ -56,6 +56,10 @@ class Ceiling(Message):
     value: float | None
 
 
+class BackendStarted(Message):
+    point: str
+
+
 class PointDone(Message):
     point: str
     result: PointResult

@@ -59,7 +59,7 @@ def command(group: StartGroup, node: NodeSetup, scratch: Path, store: int) -> li
         "--max-restarts=0",
         f"--log-dir={scratch / 'torchrun'}",
         str(Path(__file__).parents[1] / "worker" / "main.py"),
-        *(group.device, str(scratch), str(node.logs.parent / "traces")),
+        *(group.device, str(scratch), str(node.logs.parent)),
     ]
 
 

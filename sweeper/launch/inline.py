@@ -27,15 +27,15 @@ def run_inline(recorder: ResultRecorder, cases: Iterable[Case]) -> None:
     def receive(message: Message) -> None:
         if isinstance(message, Ceiling):
             device.ceilings[message.name] = message.value
-        elif isinstance(message, PointDone | RankFailed):
+        elif isinstance(message, PointDone) or (isinstance(message, RankFailed) and message.halted):
             recorder.record(case, message.point, message.result, device)
 
     def halt() -> NoReturn:
-        raise RunError("a backend broke CUDA's state, and inline=true cannot start afresh")
+        raise RunError("a backend left this process unusable, and inline=true cannot start afresh")
 
     before = dict(os.environ)
     os.environ.update(LOOPBACK | node.env | plan.jobs[0].env)
-    traces = node.folder.resolve() / "traces"
+    folder = node.folder.resolve()
     try:
         ranks = join(plan.device, 0, 1, store=dist.HashStore(), rank=0, world_size=1)
         recorder.check_provenance(described := provenance.describe(ranks))
@@ -44,7 +44,7 @@ def run_inline(recorder: ResultRecorder, cases: Iterable[Case]) -> None:
         with chdir(plan.cwd):
             for case in map(recorder.pending, cases):
                 task = RunCase(plan.jobs[case.job], case, list(device.ceilings))
-                run_case(task, coordinator, traces)
+                run_case(task, coordinator, folder)
         dist.destroy_process_group()
     finally:
         if dist.is_initialized() and plan.device == "cpu":  # NCCL's can hang once CUDA is broken

@@ -52,6 +52,8 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
         "ended_at": now,
         "rerun": _rerun(job, case, backend.spelling),
     }
+    warnings = list(result.warnings)
+    row["warnings"] = None if failure and not warnings else warnings
     if failure or not (times := result.times):
         return row
 
@@ -62,7 +64,6 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
     if backend.exact_options is not None:  # a sparse backend skips part of the work
         work = replace(work, flops=None, bytes=None)
     row |= rates(work, row["median_us"], *map(device.ceilings.get, ("copy", case.dtype)))
-    row["warnings"] = warnings = list(result.warnings)
     if row["shared_gpu"]:
         warnings.append("the ranks shared a GPU: the result is checked, but its time means nothing")
     if work.bus_factor == 0:

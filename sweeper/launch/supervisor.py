@@ -13,6 +13,7 @@ from sweeper import protocol
 from sweeper.launch.diagnose import diagnose
 from sweeper.launch.multinode import RemoteTorchrun, listen
 from sweeper.launch.recorder import ResultRecorder
+from sweeper.launch.retries import Retries
 from sweeper.launch.rows import Device
 from sweeper.launch.torchrun import Torchrun
 from sweeper.plan.plan import Case, Job
@@ -35,7 +36,7 @@ class GroupSupervisor:
         self._key: str | None = None  # of the group that is running
         self._inbox: queue.Queue[Message] = queue.Queue()
         self._rank_failures: list[RankFailed] = []
-        self._device = Device()
+        self._device, self._retries = Device(), Retries()
         self._attempts: Counter[str] = Counter()  # failed ones running, for each group key
         self._last_failure: dict[str, PointResult] = {}
 
@@ -43,12 +44,27 @@ class GroupSupervisor:
         with closing(self), suppress(Stopped):
             for case in waiting:
                 self._check_going()
+                if self._key != self._job(case).group_key:
+                    self._retry()
                 self._run_until_recorded(case)
+                if self._retries.are_due:
+                    self._retry()
+            self._retry()
+
+    def _retry(self) -> None:
+        for case, is_worker_used in self._retries.take():
+            self._check_going()
+            if is_worker_used:
+                self.close()
+            self._run_until_recorded(case)
+
+    def _job(self, case: Case) -> Job:
+        return self._recorder.plan.jobs[case.job]
 
     def _run_until_recorded(self, case: Case) -> None:
-        job = self._recorder.plan.jobs[case.job]
+        job = self._job(case)
         key = job.group_key
-        while (case := self._recorder.pending(case)).points:
+        while (case := self._recorder.pending(case.without(self._retries.waiting))).points:
             if self._attempts[key] >= _ATTEMPTS:
                 for point in case.points:
                     self._recorder.record(case, point, self._last_failure[key], Device())
@@ -65,6 +81,7 @@ class GroupSupervisor:
     def _start(self, job: Job, case: Case) -> bool:
         self.close()
         self._inbox = queue.Queue()  # what the last group still says is of no use
+        self._retries.worker_started()
         device, host, emit = self._recorder.plan.device, self._node.host, self._inbox.put
         family = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0][0]
         with listen(host, 0, family) as store:
@@ -99,7 +116,9 @@ class GroupSupervisor:
             self._check_going()
             if isinstance(message, RankFailed):
                 self._rank_failures.append(message)
-            if isinstance(message, protocol.Ceiling):
+            if isinstance(message, protocol.BackendStarted):
+                self._retries.backend_started(self._job(case), case, message.point)
+            elif isinstance(message, protocol.Ceiling):
                 self._device.ceilings[message.name] = message.value
             elif message and (not isinstance(message, RankFailed) or message.halted):
                 return message
@@ -122,9 +141,10 @@ class GroupSupervisor:
         self.close()
 
         failures, self._rank_failures = self._rank_failures, []
-        failures = [one for one in failures if one.point not in self._recorder.done]
+        left = case.without(self._recorder.done).without(self._retries.waiting).points
+        failures = [one for one in failures if one.point in left or not one.point]
         point, result = diagnose(states, failures, job.timeout)
-        if point in case.without(self._recorder.done).points:
+        if point in left:
             self._record(case, point, result)
             self._attempts[key] = 0
             return
@@ -136,6 +156,6 @@ class GroupSupervisor:
         self._last_failure[key] = PointResult(Failure("error", reason))
 
     def _record(self, case: Case, point: str, result: PointResult) -> None:
-        self._recorder.record(case, point, result, self._device)
-        done = self._recorder.done
-        self._rank_failures = [one for one in self._rank_failures if one.point not in done]
+        if not self._retries.postpone(self._job(case), case, point, result):
+            self._recorder.record(case, point, self._retries.noted(point, result), self._device)
+        self._rank_failures = [one for one in self._rank_failures if one.point != point]

@@ -26,6 +26,7 @@ class Failure:
     status: Status
     reason: str
     errors: Errors | None = None
+    is_final: bool = False  # a fresh worker could not change it
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ class Times:
 
 @dataclass
 class PointResult:
-    """A finished point has either a `failure`, or `times` and `errors`."""
+    """A finished point has a `failure`, or else `errors`, and `times` unless it is check_only."""
 
     failure: Failure | None = None
     times: Times | None = None
     errors: Errors | None = None
     warnings: list[str] = field(default_factory=list)
     started_at: int | None = None  # microseconds since 1970
+    plan_us: float | None = None
+    checked_calls: int | None = None
     strides: str | None = None
     backend_detail: str | None = None
     backend_version: str | None = None

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from sweeper import targets
-from sweeper.contract import Expected, Run, Scenario, Site
+from sweeper.contract import Expected, InputSet, Scenario, Site
 from sweeper.dtypes import DTYPES
 from sweeper.plan.plan import Case, Job
 from sweeper.worker import cold, memory
+from sweeper.worker.failure import blaming_the_scenario
 from sweeper.worker.ranks import Ranks
-from sweeper.worker.timers import Timer, make_timer, rest_for
 
 
 @dataclass
@@ -22,13 +22,28 @@ class CaseContext:
     job: Job
     case: Case
     ranks: Ranks
-    traces: Path  # the folder for profiles
+    folder: Path  # the run's
     first_reference: Sequence[Expected] | None = None  # all first checks use the same values
 
     @cached_property
     def scenario(self) -> Scenario[Any]:
-        scenario: Scenario[Any] = targets.load(self.job.module)
+        with blaming_the_scenario(self.job.scenario, "file"):
+            scenario: Scenario[Any] = targets.load(self.job.module)
         return scenario
+
+    @cached_property
+    def input_sets(self) -> Sequence[InputSet[Any]]:
+        declared = self.scenario.input_sets
+        with blaming_the_scenario(self.job.scenario, "input_sets"):
+            return list(declared(self.site.shape)) if declared else []
+
+    @property
+    def graphed(self) -> bool:
+        return self.case.mode == "graph"
+
+    @property
+    def overlaps(self) -> bool:
+        return self.case.overlaps(self.job)
 
     @cached_property
     def site(self) -> Site:
@@ -45,7 +60,7 @@ class CaseContext:
 
     @cached_property
     def rotation(self) -> cold.Rotation:
-        if self.case.l2 == "warm":
+        if self.case.l2 == "warm" or self.job.check_only:
             return cold.Rotation()
         touched = self.case.work.bytes or self.case.work.message_bytes or 0
         return cold.rotation(touched, memory.cache_size(self.ranks), self.job.timing.iterations)
@@ -55,6 +70,7 @@ class CaseContext:
         size = self.rotation.evict_bytes
         return memory.evictor(size, self.ranks.device) if size else None
 
-    def timer(self, runs: Sequence[Run]) -> Timer:
-        graphed, rest = self.case.mode == "graph", rest_for(self.case.work, self.ranks)
-        return make_timer(runs, graphed, self.evict, self.job.timing, self.ranks, rest)
+    def file(self, subfolder: str, point: str, suffix: str) -> Path:
+        """This rank's file for a point."""
+        rank = f"-rank{self.ranks.rank}" if self.ranks.world_size > 1 else ""
+        return self.folder / subfolder / f"{point}{rank}{suffix}"

@@ -10,6 +10,8 @@ from sweeper.worker import memory
 from sweeper.worker.ranks import Ranks
 from sweeper.worker.timers import Timer
 
+_TRIES = 3
+
 
 def measure(name: str, ranks: Ranks) -> float | None:
     """GB/s for the name "copy", and TFLOP/s for a dtype. None if its buffers find no room."""
@@ -35,6 +37,6 @@ def _tflops(name: str, ranks: Ranks) -> float:
 
 
 def _best_seconds(call: Callable[[], object], ranks: Ranks) -> float:
-    timer = Timer(ranks, call, calls=1, graphed=ranks.on_gpu, evict=None, lead_in=ranks.on_gpu)
+    timer = Timer(ranks, call, calls=1, graphed=ranks.on_gpu, lead_in=ranks.on_gpu)
     call()
-    return min(timer.seconds(1) for _ in range(3))
+    return min(timer.seconds(1) for _ in range(_TRIES))

@@ -1,67 +1,143 @@
-"""One backend's own inputs, and the two checks of what it makes of them."""
+"""One backend's own inputs: fills them, makes a call, and judges what comes of it."""
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sweeper.contract import Expected
+from sweeper.contract import Expected, InputSet, Site
 from sweeper.errors import Unsupported
 from sweeper.results.point import Errors
-from sweeper.worker import check, inputs
+from sweeper.worker import check, evidence, inputs
 from sweeper.worker.backend import LoadedBackend
 from sweeper.worker.case_context import CaseContext
-from sweeper.worker.failure import PointFailed
+from sweeper.worker.failure import PointFailed, blaming_the_scenario
+
+Fill = Callable[[Any, Site], None]
 
 
 class Checker:
-    def __init__(self, backend: LoadedBackend, context: CaseContext) -> None:
-        self._backend, self._context, self._site = backend, context, context.site
-        self.problem = context.scenario.allocate(self._site)
-        context.scenario.fill(self.problem, self._site)
-        self.before = inputs.Snapshot(context.scenario, self.problem)
-        self.errors: list[Errors] = []
+    def __init__(self, backend: LoadedBackend, context: CaseContext, point: str) -> None:
+        self.backend, self.context, self._point = backend, context, point
+        self.errors: list[Errors] = []  # on the scenario's ordinary inputs
         self.exact_error: float | None = None  # of a sparse backend in its exact setting
+        self.checked_fraction, self.checked_calls = 0.0, 0
+        self.had_empty_reference = False
+        self._expected: Sequence[Expected] | None = None  # for the present values
+        self._site, self._draws = context.site, zlib.crc32(point.encode()) << 16
+        with blaming_the_scenario(context.job.scenario, "allocate"):
+            self.problem = context.scenario.allocate(self._site)
+        self._plain = [
+            one for one in inputs.tensors(self.problem).values() if not one.requires_grad
+        ]
+        self.fill(context.scenario.fill, draw=0)
+
+    @property
+    def ordinary_fill(self) -> Fill:
+        """It renews all that the backend must read on every call."""
+        scenario = self.context.scenario
+        return (self.backend.entry.kind == "bound" and scenario.fill_bound) or scenario.fill
+
+    def new_draw(self) -> int:
+        """For values that no backend or reference has seen yet. It is the same on all ranks."""
+        self._draws += 1
+        return self._draws
+
+    def write_values(self, fill: Fill, draw: int) -> None:
+        self._site, self._expected = replace(self._site, draw=draw), None
+        with self._in_scenario("fill"):
+            fill(self.problem, self._site)
+
+    def fill(self, fill: Fill, draw: int) -> None:
+        """Write values, and remember them for `judge`."""
+        self.write_values(fill, draw)
+        with self._in_scenario("writes"):
+            self.before = inputs.Snapshot(self.context.scenario, self.problem)
 
     def call(self, call: Callable[[], Any]) -> Any:
-        self._context.ranks.synchronize()
-        result = call()
-        self._context.ranks.synchronize()
+        self.context.ranks.synchronize()
+        result = self.backend.isolation.run(call)
+        self.context.ranks.synchronize()
         if result is None:
             raise Unsupported("its call returned None")
         return result
 
-    def judge(self, result: Any) -> None:
-        context, entry, site = self._context, self._backend.entry, self._site
-        self.before.check_effects(must_write=entry.kind != "bound")
-        # The reference runs only now, so that no freed memory held the answer during the call.
-        expected = context.first_reference if site.draw == 0 else None
-        if expected is None:
-            with check.full_precision():
-                made = context.scenario.reference(self.before.original(), site)
-            expected = [made] if isinstance(made, Expected) else made
-            context.first_reference = expected if site.draw == 0 else None
-        if entry.exact_options is None:
-            self.errors.append(check.judge(result, expected, site.dtype, entry.tolerance))
-            return
-        # A sparse backend's error on random data means little, so its exact setting is judged.
-        sparse = check.judge(result, expected, site.dtype, math.inf)
-        self.before.restore_overwritten()
-        result = self.call(self._backend.prepare(self.problem, entry.exact_options))
-        exact = check.judge(result, expected, site.dtype, entry.tolerance)
-        self.errors.append(replace(sparse, tolerance=exact.tolerance))
-        self.exact_error = max(self.exact_error or 0.0, exact.rel_error)
+    def judge(self, result: Any, remark: str, input_set: InputSet[Any] | None = None) -> None:
+        """`remark` says which inputs these are, should they expose a fault."""
+        entry = self.backend.entry
+        with self.explaining(result, remark):
+            self.before.check_effects(must_write=entry.kind != "bound")
+            # The reference runs only now, so that no freed memory held the answer during the call.
+            self.expected = self._reference(input_set)
+            allowed = entry.tolerance if entry.exact_options is None else math.inf
+            errors = self._compare(result, allowed, input_set)
+        if entry.exact_options is not None:
+            # A sparse backend's error on random data means little, so its exact setting is judged.
+            self.before.restore_overwritten()
+            result = self.call(self.backend.prepare(self.problem, entry.exact_options))
+            with self.explaining(result, remark):
+                exact = self._compare(result, entry.tolerance, input_set)
+            errors = replace(errors, tolerance=exact.tolerance)
+            if input_set is None:
+                self.exact_error = max(self.exact_error or 0.0, exact.rel_error)
+        self.checked_calls += 1
+        self.checked_fraction = max(self.checked_fraction, errors.checked_fraction)
+        if input_set is None:
+            self.errors.append(errors)
 
-    def check_on_new_values(self, timed_call: Callable[[], Any], point: str) -> None:
-        """What was timed must be right on values that no backend or reference has seen yet."""
-        scenario = self._context.scenario
-        self._site = replace(self._site, draw=1 + zlib.crc32(point.encode()))
-        fill_bound = self._backend.entry.kind == "bound" and scenario.fill_bound
-        (fill_bound or scenario.fill)(self.problem, self._site)
-        self.before = inputs.Snapshot(scenario, self.problem)
+    @contextmanager
+    def explaining(self, result: Any, remark: str) -> Iterator[None]:
+        """Adds `remark` to a `wrong`, and with check_only saves the inputs and `result`."""
         try:
-            self.judge(self.call(timed_call))
+            yield
         except PointFailed as failed:
-            reason = f"{failed} (on new values after the timing; its first call was right)"
-            raise PointFailed(failed.failure.status, reason, failed.failure.errors) from None
+            if failed.failure.status != "wrong":
+                raise
+            lines = [failed.failure.reason, f"inputs: {remark}"]
+            if self.context.job.check_only:
+                given, outputs = inputs.tensors(self.before.original()), check.outputs_of(result)
+                path = self.context.file("failures", self._point, ".pt")
+                lines.append(evidence.save(path, given, outputs, self._expected or ()))
+            raise PointFailed("wrong", "\n".join(lines), failed.failure.errors) from None
+
+    def bad_reference(self, fault: str) -> PointFailed:
+        reason = f"the scenario {self.context.job.scenario} failed: its reference {fault}"
+        return PointFailed("error", reason, is_final=True)
+
+    def _compare(self, result: Any, tolerance: float | None, of: InputSet[Any] | None) -> Errors:
+        is_empty = not any(right.values.numel() for right in self.expected)
+        self.had_empty_reference |= is_empty  # which is right on a rank that gets no result
+        try:
+            return check.judge(
+                result, self.expected, self._site.dtype, tolerance, of.tolerance if of else 0
+            )
+        except PointFailed:
+            if is_empty:
+                raise self.bad_reference("is empty") from None
+            raise
+
+    def _reference(self, input_set: InputSet[Any] | None) -> Sequence[Expected]:
+        context, is_first = self.context, self._site.draw == 0
+        if self._expected is None and is_first:
+            self._expected = context.first_reference
+        if self._expected is None:
+            reference = (input_set and input_set.reference) or context.scenario.reference
+            with self._in_scenario("reference"), check.full_precision():
+                made = reference(self.before.original(), self._site)
+                expected = [made] if isinstance(made, Expected) else list(made)
+                if not all(check.is_finite(right.values) for right in expected):
+                    raise self.bad_reference("holds NaN or infinity")
+            self._expected = expected
+            if is_first:
+                context.first_reference = expected
+        return self._expected
+
+    @contextmanager
+    def _in_scenario(self, part: str) -> Iterator[None]:
+        with (
+            blaming_the_scenario(self.context.job.scenario, part),
+            inputs.not_requiring_grad(self._plain),
+        ):
+            yield

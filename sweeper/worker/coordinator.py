@@ -5,23 +5,28 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
 import torch
 
 from sweeper.errors import Unavailable, Unsupported
-from sweeper.protocol import Emit, Heartbeat, PointDone, RankFailed
+from sweeper.protocol import BackendStarted, Emit, Heartbeat, PointDone, RankFailed
 from sweeper.results.point import Failure
-from sweeper.worker.backend import import_failure
-from sweeper.worker.failure import PointFailed, describe_error, name_ranks
+from sweeper.worker.backend import Backends, import_failure
+from sweeper.worker.failure import (
+    CAPTURING,
+    PointFailed,
+    WorkerUnusable,
+    describe_error,
+    message_of,
+    name_ranks,
+)
 from sweeper.worker.measurement import Measurement
-from sweeper.worker.provenance import backend_version
 from sweeper.worker.ranks import Ranks
 
 T = TypeVar("T")
 
-CAPTURING = "warming up or capturing its graph"
 _GRACE = 8.0  # seconds for the other ranks to notice a failure, before they count as stuck
 
 
@@ -33,6 +38,11 @@ class RankCoordinator:
     halt: Callable[[], NoReturn]  # this process cannot go on
     nvtx: bool = False
     now: Callable[[], float] = time.monotonic  # the clock of the heartbeats' deadlines
+    backends: Backends = field(default_factory=Backends)
+
+    def announce(self, measurement: Measurement) -> None:
+        if self.ranks.rank == 0:
+            self.send(BackendStarted(measurement.point))
 
     @contextmanager
     def turn(self, measurement: Measurement, phase: str) -> Iterator[None]:
@@ -51,7 +61,7 @@ class RankCoordinator:
                 result.failure = failed.failure
                 self._tell_parent(measurement, failed.failure)
                 measurement.close()
-                self.ranks.gather(None)
+                self.ranks.check_in_step()
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -68,9 +78,9 @@ class RankCoordinator:
         except PointFailed as failed:
             failure = failed.failure
         except Unsupported as error:
-            failure = Failure("unsupported", str(error) or "no reason given")
+            failure = Failure("unsupported", message_of(error) or "no reason given")
         except Unavailable as error:
-            failure = Failure("unavailable", str(error) or "no reason given")
+            failure = Failure("unavailable", message_of(error) or "no reason given")
         except ImportError as error:
             failure = Failure("unavailable", import_failure(measurement.entry, error))
         if failure:
@@ -83,31 +93,34 @@ class RankCoordinator:
         worst = max(filter(None, failures), key=lambda one: one.status == "wrong")
         alike = [rank for rank, one in enumerate(failures) if one and one.status == worst.status]
         who = name_ranks(alike, world_size, unless_all=worst.status != "wrong")
-        raise PointFailed(worst.status, who + worst.reason, worst.errors)
+        raise PointFailed(worst.status, who + worst.reason, worst.errors, worst.is_final)
 
     def report(self, measurement: Measurement) -> None:
         self.beat(Heartbeat(self.now() + measurement.context.job.timeout))
         if self.ranks.rank == 0:
-            entry, result = measurement.entry, measurement.result
-            result.backend_version = backend_version(entry.target, entry.package, entry.imports)
-            self.send(PointDone(measurement.point, result))
+            measurement.result.backend_version = self.backends.version(measurement.entry)
+            self.send(PointDone(measurement.point, measurement.result))
 
     def _tell_parent(self, measurement: Measurement, failure: Failure) -> None:
-        if self.ranks.world_size > 1 and failure.status != "oom":  # which may be tried again
-            result = replace(measurement.result, failure=failure)
-            self.send(RankFailed(self.ranks.rank, measurement.point, result, halted=False))
+        """So that a crash or a hang in what follows cannot hide `failure`."""
+        if failure.status == "oom":  # which may be tried again
+            return
+        result = replace(measurement.result, failure=failure)
+        self.send(RankFailed(self.ranks.rank, measurement.point, result, halted=False))
+        if self.ranks.world_size > 1:
             deadline = min(self._turn.deadline, self.now() + _GRACE)
             self._turn = self._turn._replace(deadline=deadline)
             self.beat(self._turn)
 
     def _handle_exception(self, measurement: Measurement, error: BaseException, phase: str) -> None:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             print(f"{measurement.entry.name}, point {measurement.point}:", file=sys.stderr)
             traceback.print_exception(error)
         result = measurement.result  # a wrong answer says more than a failed clean-up
         result.failure = result.failure or describe_error(error, phase)
         traceback.clear_frames(error.__traceback__)
-        if self.ranks.world_size == 1 and self._device_still_works():
+        is_alone = self.ranks.world_size == 1
+        if is_alone and not isinstance(error, WorkerUnusable) and self._device_still_works():
             with suppress(Exception):
                 measurement.close()
             return

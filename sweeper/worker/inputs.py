@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -15,25 +17,78 @@ _ROW = 1024  # words in a row of the checksum
 
 
 def tensors(problem: Any) -> dict[str, Tensor]:
-    if dataclasses.is_dataclass(problem):
-        names = [field.name for field in dataclasses.fields(problem)]
-    else:
-        names = getattr(problem, "_fields", None) or list(vars(problem))
-    return {name: value for name in names if isinstance(value := getattr(problem, name), Tensor)}
+    """Each tensor in `problem`, at any depth, by a name such as `q`, `cache.k` or `layers.0`."""
+    seen: set[int] = set()
+
+    def walk(holder: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
+        seen.add(id(holder))
+        for key, value in _members(holder).items():
+            if isinstance(value, Tensor):
+                yield f"{prefix}{key}", value
+            elif id(value) not in seen:
+                yield from walk(value, f"{prefix}{key}.")
+
+    return dict(walk(problem, ""))
 
 
 def with_tensors(problem: Any, replacements: Mapping[str, Tensor]) -> Any:
-    if isinstance(problem, tuple):
-        return problem._replace(**replacements)  # type: ignore[attr-defined]
-    other = copy.copy(problem)
-    for name, tensor in replacements.items():
-        object.__setattr__(other, name, tensor)
+    """`problem` with other tensors under these names. Only what holds one of them is copied."""
+    named = tensors(problem)
+    made: dict[int, Any] = {id(named[name]): new for name, new in replacements.items()}
+
+    def rebuilt(holder: Any) -> Any:
+        if id(holder) not in made and (members := _members(holder)):
+            made[id(holder)] = holder  # for a member that refers back to it
+            new = {k: one for k, old in members.items() if (one := rebuilt(old)) is not old}
+            made[id(holder)] = _with_members(holder, new) if new else holder
+        return made.get(id(holder), holder)
+
+    return rebuilt(problem)
+
+
+def _members(holder: Any) -> Mapping[Any, Any]:
+    if isinstance(holder, Tensor | type | ModuleType):
+        return {}
+    if isinstance(holder, dict):
+        return holder
+    if isinstance(holder, tuple | list):
+        return dict(zip(getattr(holder, "_fields", range(len(holder))), holder, strict=True))
+    if dataclasses.is_dataclass(holder):
+        return {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
+    return getattr(holder, "__dict__", {})
+
+
+def _with_members(holder: Any, new: Mapping[Any, Any]) -> Any:
+    if isinstance(holder, tuple):
+        return getattr(holder, "_make", tuple)({**_members(holder), **new}.values())
+    other = copy.copy(holder)
+    for key, value in new.items():
+        if isinstance(other, dict | list):
+            other[key] = value
+        else:
+            object.__setattr__(other, key, value)
     return other
 
 
 def duplicate(problem: Any) -> Any:
     """The same problem in new memory, with the same strides and the same views of one buffer."""
     return with_tensors(problem, copy.deepcopy(tensors(problem)))
+
+
+def zero(problem: Any, names: Sequence[str]) -> None:
+    for name in names:
+        tensors(problem)[name].detach().zero_()
+
+
+@contextmanager
+def not_requiring_grad(plain: Sequence[Tensor]) -> Iterator[None]:
+    """Undoes a backend's `requires_grad_()` on any of `plain`, while the scenario works on them."""
+    marked = [tensor.requires_grad_(False) for tensor in plain if tensor.requires_grad]
+    try:
+        yield
+    finally:
+        for tensor in marked:
+            tensor.requires_grad_()
 
 
 def checksum(tensor: Tensor) -> Tensor:
@@ -49,22 +104,39 @@ def checksum(tensor: Tensor) -> Tensor:
     return torch.cat([words.sum(0).view(torch.uint8), words.sum(1).view(torch.uint8), raw[whole:]])
 
 
+def checksums(problem: Any, but: Sequence[str]) -> dict[str, Tensor]:
+    return {name: checksum(one) for name, one in tensors(problem).items() if name not in but}
+
+
+def changed(problem: Any, before: Mapping[str, Tensor]) -> str | None:
+    """The name of the first tensor that no longer has its checksum."""
+    now = tensors(problem)
+    differing = (name for name, old in before.items() if not torch.equal(checksum(now[name]), old))
+    return next(differing, None)
+
+
 class Snapshot:
     """The inputs before a call, held without a second copy of the large ones."""
 
     def __init__(self, scenario: Scenario[Any], problem: Any) -> None:
         self._problem = problem
-        self._tensors = tensors(problem)
+        self._tensors = {name: tensor.detach() for name, tensor in tensors(problem).items()}
         self._saved = {name: self._tensors[name].clone() for name in scenario.overwrites}
         self._writes = [
-            (write, write.values.clone(), self._tensors[write.name][write.index].clone())
+            (write, write.values.detach().clone(), self._tensors[write.name][write.index].clone())
             for write in (scenario.writes(problem) if scenario.writes else ())
         ]
-        self._sums = {k: checksum(t) for k, t in self._tensors.items() if k not in self._saved}
+        self._sums = checksums(problem, but=scenario.overwrites)
 
     def restore_overwritten(self) -> None:
         for name, saved in self._saved.items():
             self._tensors[name].copy_(saved)
+
+    def restore(self) -> None:
+        """Undo all that a right call does to the inputs."""
+        self.restore_overwritten()
+        for write, _, old in self._writes:
+            self._tensors[write.name][write.index] = old
 
     def worked_in_place(self) -> bool:
         return any(not torch.equal(self._tensors[name], old) for name, old in self._saved.items())
@@ -81,8 +153,7 @@ class Snapshot:
             if must_write and not torch.equal(written[-1], wanted):
                 raise PointFailed("wrong", f"the call did not store the new values in {write.name}")
             tensor[write.index] = old
-        for name, before in self._sums.items():
-            if not torch.equal(checksum(self._tensors[name]), before):
-                raise PointFailed("wrong", f"the call changed values of {name} that it must leave")
+        if name := changed(self._problem, self._sums):
+            raise PointFailed("wrong", f"the call changed values of {name} that it must leave")
         for (write, _, _), values in zip(self._writes, written, strict=True):
             self._tensors[write.name][write.index] = values

@@ -23,7 +23,7 @@ from sweeper.worker.ranks import join
 _SETUP_TIME = 120  # seconds for what comes before a case's first turn
 
 
-def main(device: str, scratch: str, traces: str) -> NoReturn:
+def main(device: str, scratch: str, folder: str) -> NoReturn:
     """Serve the parent, which listens in the folder `scratch`, until it ends this process."""
     if os.environ.pop("SWEEPER_NEEDS_EXEC", None):  # an import started CUDA before the fork
         os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
@@ -47,21 +47,22 @@ def main(device: str, scratch: str, traces: str) -> NoReturn:
         heartbeat.write(Heartbeat())
         for task in parent:
             assert isinstance(task, RunCase)
-            run_case(task, coordinator, Path(traces))
+            run_case(task, coordinator, Path(folder))
     except Exception as error:
         sys.excepthook(type(error), error, error.__traceback__)
         parent.send(RankFailed(rank, "", PointResult(describe_error(error, "setting up")), True))
     _wait_for_the_end()
 
 
-def run_case(task: RunCase, coordinator: RankCoordinator, traces: Path) -> None:
+def run_case(task: RunCase, coordinator: RankCoordinator, folder: Path) -> None:
     ranks, case = coordinator.ranks, task.case
     coordinator.beat(Heartbeat(coordinator.now() + _SETUP_TIME))
     for name, needed in (("copy", case.work.bytes), (case.dtype, case.work.flops)):
-        if needed and name not in task.ceilings and ranks.rank == 0 and ranks.sharing == 1:
+        is_wanted = needed and name not in task.ceilings and not task.job.check_only
+        if is_wanted and ranks.rank == 0 and ranks.sharing == 1:
             coordinator.send(protocol.Ceiling(name, ceilings.measure(name, ranks)))
     ranks.gather_numbers(0)
-    measure_case(CaseContext(task.job, case, ranks, traces), coordinator)
+    measure_case(CaseContext(task.job, case, ranks, folder), coordinator)
     memory.collect_if_grown(ranks)
     coordinator.beat(Heartbeat())
     if ranks.rank == 0:

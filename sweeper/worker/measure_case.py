@@ -1,17 +1,19 @@
 """The worker's loop for one case: check each backend alone, time them in turns, check again."""
 
 import gc
-from contextlib import chdir
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
 from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.results.point import Times
-from sweeper.worker import check, memory, provenance, sampling
+from sweeper.worker import check, late_rank, memory, provenance, sampling
 from sweeper.worker.case_context import CaseContext
-from sweeper.worker.coordinator import CAPTURING, RankCoordinator
-from sweeper.worker.failure import PointFailed, name_ranks
+from sweeper.worker.coordinator import RankCoordinator
+from sweeper.worker.failure import CAPTURING, PointFailed, name_ranks
 from sweeper.worker.measurement import Measurement
+from sweeper.worker.repeats import check_repeats
+from sweeper.worker.stored_answer import check_time_on_new_values
 
 _NO_ROOM = "timed apart from other backends of its shape, for lack of memory"
 _IN_A_GRID = "timed apart from the baseline: it lost to another variant, which went on in its place"
@@ -36,11 +38,12 @@ def measure_case(context: CaseContext, coordinator: RankCoordinator) -> None:
             if is_full and point in variants:
                 group = _keep_fastest(group, coordinator)
             measurement = Measurement(point, context)
-            with chdir("."):  # a build may leave its own folder as the current one
-                _check_and_warm_up(measurement, coordinator, alone=not group)
-            if (failure := measurement.result.failure) is None:
+            _check_and_warm_up(measurement, coordinator, alone=not group)
+            if (failure := measurement.result.failure) is None and job.check_only:
+                _finish([measurement], coordinator, [])
+            elif failure is None:
                 group.append(measurement)
-            elif failure.status == "oom" and group:
+            elif failure.status == "oom" and not failure.is_final and group:
                 waiting.append(point)
             else:
                 coordinator.report(measurement)
@@ -50,18 +53,26 @@ def measure_case(context: CaseContext, coordinator: RankCoordinator) -> None:
 
 def _check_and_warm_up(measurement: Measurement, coordinator: RankCoordinator, alone: bool) -> None:
     together = partial(coordinator.together, measurement)
+    context = measurement.context
+    coordinator.announce(measurement)
     with coordinator.turn(measurement, "preparing"):
-        together(measurement.load)
-        together(partial(_check_room, measurement.context, alone))
+        together(partial(measurement.load, coordinator.backends))
+        together(partial(_check_room, context, alone))
         together(measurement.prepare)
     if not measurement.result.failure:
         with coordinator.turn(measurement, "making its first call"):
             in_place = any(together(measurement.check_first_call))
+            _refuse_empty_reference(measurement)
             together(measurement.prepare_copies)
     if not measurement.result.failure:
-        graphed = measurement.context.case.mode == "graph"
-        with coordinator.turn(measurement, CAPTURING if graphed else "warming up"):
+        with coordinator.turn(measurement, CAPTURING if context.graphed else "warming up"):
             together(partial(measurement.warm_up, in_place))
+            context.ranks.check_in_step()
+
+
+def _refuse_empty_reference(measurement: Measurement) -> None:
+    if all(measurement.context.ranks.gather(measurement.checker.had_empty_reference)):
+        raise measurement.checker.bad_reference("is empty")
 
 
 def _check_room(context: CaseContext, alone: bool) -> None:
@@ -69,7 +80,8 @@ def _check_room(context: CaseContext, alone: bool) -> None:
     free = memory.free(context.ranks, needed)
     if needed * (1 if alone else 2) > free:  # beside others, leave room for its own buffers too
         sizes = f"{needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are free"
-        raise PointFailed("oom", f"not tried: it needs {sizes}")
+        is_final = needed > memory.capacity(context.ranks)
+        raise PointFailed("oom", f"not tried: it needs {sizes}", is_final=is_final)
 
 
 def _keep_fastest(group: list[Measurement], coordinator: RankCoordinator) -> list[Measurement]:
@@ -87,32 +99,79 @@ def _keep_fastest(group: list[Measurement], coordinator: RankCoordinator) -> lis
 def _finish(timed: list[Measurement], coordinator: RankCoordinator, warnings: list[str]) -> None:
     clock, slowed = provenance.gpu_state(coordinator.ranks) if timed else (None, [])
     for measurement in timed:
-        measurement.result.sm_clock_mhz, samples = clock, measurement.samples
-        with coordinator.turn(measurement, "being checked again"):
-            slowest, by_rank = [*map(max, samples)], [*map(median, zip(*samples, strict=True))]
-            counts = (measurement.timer.warmup, measurement.timer.iterations)
-            times = Times(slowest, by_rank, *counts, sampling.sample_stages(measurement))
-            coordinator.together(measurement, measurement.check_again)
-            if measurement.context.job.profile:
-                measurement.profile()
+        times, remarks = None, list(warnings)
+        if measurement.samples:
+            measurement.result.sm_clock_mhz, measurement.spent = clock, 0.0
+            remarks += slowed
+            with coordinator.turn(measurement, "being timed"):
+                times = _times(measurement, remarks)
+        if not measurement.result.failure:
+            measurement.spent = 0.0  # the checks have a `timeout` of their own
+            with coordinator.turn(measurement, "being checked again"):
+                remarks += _check_again(measurement, coordinator, times)
+                if measurement.context.job.profile:
+                    measurement.profile()
         if not measurement.result.failure:
             with coordinator.turn(measurement, "cleaning up"):
-                _gather_result(measurement, times, warnings + slowed)
+                _gather_result(measurement, times, remarks)
+        if measurement.result.failure:
+            measurement.result.plan_us = None
         coordinator.report(measurement)
 
 
-def _gather_result(measurement: Measurement, times: Times, warnings: list[str]) -> None:
-    result, ranks = measurement.result, measurement.context.ranks
-    local, exact_error = check.worst(measurement.checker.errors), measurement.checker.exact_error
+def _times(measurement: Measurement, warnings: list[str]) -> Times:
+    """Those of the samples, and what else is timed after them."""
+    samples, timer, ranks = measurement.samples, measurement.timer, measurement.context.ranks
+    slowest, by_rank = [*map(max, samples)], [*map(median, zip(*samples, strict=True))]
+    stages = sampling.sample_stages(measurement)
+    measurement.result.plan_us = sampling.time_planning(measurement)
+    if late := late_rank.find(
+        partial(measurement.checker.call, measurement.single), by_rank, ranks
+    ):
+        warnings.append(late)
+    return Times(slowest, by_rank, timer.warmup, timer.iterations, stages)
+
+
+def _check_again(
+    measurement: Measurement, coordinator: RankCoordinator, times: Times | None
+) -> list[str]:
+    """Returns warnings. A stored answer would fail every input set, so it is looked for first."""
+    together = partial(coordinator.together, measurement)
+    checker, context = measurement.checker, measurement.context
+    together(measurement.check_inputs_whole)
+    together(measurement.check_on_new_values)
+    together(measurement.check_timed_graph)
+    for input_set in context.input_sets:
+        together(partial(measurement.fill_input_set, input_set))
+        together(partial(measurement.check_input_set, input_set))
+    _refuse_empty_reference(measurement)
+    if context.input_sets:
+        together(measurement.refill)
+    seconds = context.job.timing.max_time
+    if times:
+        seconds = sum(times.samples_us) * times.iterations / 1e6
+        timed_us = median(times.samples_us)
+        together(partial(check_time_on_new_values, checker, measurement.single, timed_us))
+    repeats = partial(check_repeats, checker, measurement.single, measurement.timed, seconds)
+    return together(repeats)[context.ranks.rank]
+
+
+def _gather_result(measurement: Measurement, times: Times | None, warnings: list[str]) -> None:
+    result, ranks, checker = measurement.result, measurement.context.ranks, measurement.checker
+    local = replace(check.worst(checker.errors), checked_fraction=checker.checked_fraction)
+    exact_error, checked_calls = checker.exact_error, checker.checked_calls
+    del checker
     measurement.close()
+    ranks.check_in_step()
     gathered = ranks.gather((local, measurement.peak_bytes, warnings))
     errors, peaks, remarks = zip(*gathered, strict=True)
-    result.times, result.errors = times, check.worst(errors)
+    result.times, result.errors, result.checked_calls = times, check.worst(errors), checked_calls
     result.peak_bytes_by_rank = list(peaks) if ranks.on_gpu else None
     for remark in dict.fromkeys(remark for of_rank in remarks for remark in of_rank):
         who = [rank for rank, of_rank in enumerate(remarks) if remark in of_rank]
         result.warnings.append(name_ranks(who, len(remarks), unless_all=True) + remark)
-    if shortfall := sampling.shortfall(times.samples_us, measurement.context.job.timing):
+    timing = measurement.context.job.timing
+    if times and (shortfall := sampling.shortfall(times.samples_us, timing)):
         result.warnings.append(shortfall)
     if exact_error is not None:
         how = f"checked in its exact setting, with an error of {exact_error:.2g}"

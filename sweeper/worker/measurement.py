@@ -1,22 +1,34 @@
 """One point on one rank: its state, and its steps before and after the timing."""
 
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity as Activity
 from torch.profiler import profile
 
-from sweeper.contract import Run
+from sweeper.contract import InputSet, Run
 from sweeper.results.point import PointResult
-from sweeper.results.schema import COLUMNS
+from sweeper.results.schema import RESERVED
 from sweeper.worker import inputs
-from sweeper.worker.backend import LoadedBackend
+from sweeper.worker.backend import Backends, LoadedBackend
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.checker import Checker
-from sweeper.worker.timers import capture
+from sweeper.worker.failure import PointFailed
+from sweeper.worker.graphs import capture
+from sweeper.worker.timers import Timer
+from sweeper.worker.warm_up import make_timer
+
+_AFTER_A_RIGHT_CALL = (
+    "ordinary, on new values. Its first call was right, which suggests a stored answer, work"
+    " hidden in prepare, or a race"
+)
+_NOT_CAPTURED = (
+    ". Or its kernel launches on the default stream, and so is not in the graph: try mode=eager"
+)
 
 
 class Measurement:
@@ -30,13 +42,13 @@ class Measurement:
         self.samples: list[Sequence[float]] = []  # [sample][rank], in us
         self.runs: list[Run] = []  # one for each copy of the inputs; the checked one is last
         self.peak_bytes = 0
-        self._cleanups = ExitStack()
 
-    def load(self) -> None:
-        self._backend = LoadedBackend(self.entry, self.context, self._cleanups)
+    def load(self, backends: Backends) -> None:
+        self._backend = LoadedBackend(self.entry, self.context, backends)
+        self.isolation = self._backend.isolation
 
     def prepare(self) -> None:
-        self.checker = Checker(self._backend, self.context)
+        self.checker = Checker(self._backend, self.context, self.point)
         tensors = inputs.tensors(self.checker.problem)
         self.result.strides = json.dumps({name: one.stride() for name, one in tensors.items()})
         if self.context.ranks.on_gpu:
@@ -45,7 +57,7 @@ class Measurement:
         self.runs = [run := self._backend.prepare(self.checker.problem)]
         self.result.backend_detail = None if run.detail is None else str(run.detail)
         for stage in run.stages:
-            if f"{stage}_us" in COLUMNS:
+            if f"{stage}_us" in RESERVED or (stage == "plan" and run.plan):
                 raise ValueError(f"rename the stage '{stage}': {stage}_us is the whole call's")
         self.checker.before.restore_overwritten()  # `prepare` may have made a call of its own
 
@@ -55,38 +67,74 @@ class Measurement:
         if self.context.ranks.on_gpu:
             self.peak_bytes = torch.cuda.max_memory_allocated() - self._memory_before
         in_place = self.checker.before.worked_in_place()
-        self.checker.judge(output)
+        self.checker.judge(output, "ordinary, in its first call")
         return in_place
 
     def prepare_copies(self) -> None:
-        checked = self.checker.problem
+        checked, overwrites = self.checker.problem, self.context.scenario.overwrites
         self._copies = [inputs.duplicate(checked) for _ in range(self.context.rotation.copies - 1)]
-        self.runs[:0] = map(self._backend.prepare, self._copies)  # which may keep only addresses
+        self.runs[:0] = self._backend.prepare_each(self._copies)  # which may keep only addresses
         for problem in (*self._copies, checked):
-            for name in self.context.scenario.overwrites:  # a sum in place would overflow
-                getattr(problem, name).zero_()
+            inputs.zero(problem, overwrites)  # a sum in place would overflow
+        self._checksums = inputs.checksums(checked, but=overwrites)
         for run in self.runs[:-1]:
-            run()
+            self.isolation.resume(run)
 
     def warm_up(self, in_place: bool) -> None:
-        self.timer = self.context.timer(self.runs)
-        self._timed_call = self.timer.play if self.timer.graphed else self.runs[-1]
-        if self.timer.graphed and in_place and self.timer.calls > len(self.runs):
-            # The timed graph would feed each call the last one's result: check a graph of one.
-            self._timed_call = capture(self.runs[-1:], calls=1)
+        self.single: Callable[[], Any] = self.runs[-1]
+        if self.context.graphed:
+            self.single = self.isolation.run(partial(capture, self.runs[-1:], calls=1))
+        self.timed = self.single
+        if not self.context.job.check_only:
+            self.timer = self.timer_of(self.runs)
+            # A graph that calls it twice in place would feed on its own result.
+            if self.timer.graphed and not (in_place and self.timer.calls > len(self.runs)):
+                self.timed = self.timer.play
 
-    def check_again(self) -> None:
-        self.checker.check_on_new_values(self._timed_call, self.point)
+    def timer_of(self, runs: Sequence[Run]) -> Timer:
+        return make_timer(runs, self.context, self.isolation.resume)
+
+    def check_inputs_whole(self) -> None:
+        for problem in (*self._copies, self.checker.problem):
+            if name := inputs.changed(problem, self._checksums):
+                raise PointFailed(
+                    "wrong", f"a timed call changed values of {name} that it must leave"
+                )
+
+    def check_on_new_values(self) -> None:
+        self.checker.fill(self.checker.ordinary_fill, self.checker.new_draw())
+        remark = _AFTER_A_RIGHT_CALL + _NOT_CAPTURED * self.context.graphed
+        self.checker.judge(self.checker.call(self.single), remark)
+
+    def check_timed_graph(self) -> None:
+        if self.timed is not self.single:
+            self.checker.before.restore()
+            remark = "ordinary. It is right alone, and wrong in a graph of many calls: a race?"
+            self.checker.judge(self.checker.call(self.timed), remark)
+
+    def fill_input_set(self, input_set: InputSet[Any]) -> None:
+        self.checker.fill(input_set.fill, self.checker.new_draw())
+        self._on_input_set = self.single
+        if self.entry.kind == "bound":  # it may have taken some of the inputs in `prepare`
+            self._on_input_set = self._backend.prepare(self.checker.problem)
+            self.checker.before.restore_overwritten()
+
+    def check_input_set(self, input_set: InputSet[Any]) -> None:
+        suggestion = f", which suggests {input_set.suggests}" if input_set.suggests else ""
+        output = self.checker.call(self._on_input_set)
+        self.checker.judge(output, input_set.name + suggestion, input_set)
+
+    def refill(self) -> None:
+        self.checker.fill(self.context.scenario.fill, self.checker.new_draw())
 
     def profile(self) -> None:
         """Save a Chrome trace of one call, and note what ran on the GPU, or a CPU's operators."""
-        ranks, folder = self.context.ranks, self.context.traces
+        ranks, path = self.context.ranks, self.context.file("traces", self.point, ".json")
         ranks.synchronize()
         with profile(activities=[Activity.CPU, *[Activity.CUDA] * ranks.on_gpu]) as profiler:
             self.checker.call(self.runs[-1])
-        folder.mkdir(parents=True, exist_ok=True)
-        suffix = f"-rank{ranks.rank}" if ranks.world_size > 1 else ""
-        profiler.export_chrome_trace(str(folder / f"{self.point}{suffix}.json"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        profiler.export_chrome_trace(str(path))
         wanted = DeviceType.CUDA if ranks.on_gpu else DeviceType.CPU
         names = (event.name for event in profiler.events() or [] if event.device_type == wanted)
         self.result.kernels = list(dict.fromkeys(names))
@@ -94,9 +142,10 @@ class Measurement:
     def close(self) -> None:
         """Let the backend clean up, and drop all that holds memory."""
         try:
-            self._cleanups.close()
+            if backend := vars(self).pop("_backend", None):
+                backend.close()
             self.context.ranks.synchronize()
         finally:
             self.runs = []
-            for name in ("checker", "_copies", "_timed_call", "timer"):
+            for name in ("checker", "_copies", "single", "timed", "_on_input_set", "timer"):
                 vars(self).pop(name, None)

@@ -13,6 +13,8 @@ from sweeper import host
 from sweeper.worker.ranks import Ranks
 
 _SLACK = 32 * 2**20  # growth that is not worth a full collection
+# An MI300 or MI350 reports the L2 of one die. It has 32 MiB in all, and an Infinity Cache of 256.
+_CACHES = dict.fromkeys(("gfx942", "gfx950"), (32 + 256) * 2**20)
 _level = 0  # bytes in use after the last one
 
 
@@ -25,6 +27,12 @@ def free(ranks: Ranks, wanted: int) -> int:
         torch.cuda.empty_cache()
         available, _ = torch.cuda.mem_get_info()
     return available // ranks.sharing
+
+
+def capacity(ranks: Ranks) -> int:
+    """The bytes that this rank could take if nothing else were there."""
+    total = torch.cuda.mem_get_info()[1] if ranks.on_gpu else psutil.virtual_memory().total
+    return total // ranks.sharing
 
 
 def collect_if_grown(ranks: Ranks) -> None:
@@ -41,7 +49,8 @@ def _in_use(ranks: Ranks) -> int:
 
 def cache_size(ranks: Ranks) -> int:
     if ranks.on_gpu:
-        return int(torch.cuda.get_device_properties(ranks.device).L2_cache_size)
+        gpu = torch.cuda.get_device_properties(ranks.device)
+        return _CACHES.get(gpu.gcnArchName.partition(":")[0], int(gpu.L2_cache_size))
     return host.cache_size()
 
 

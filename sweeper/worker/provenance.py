@@ -1,22 +1,27 @@
 """Where a row comes from: the device, its state, and the versions of what ran."""
 
+import ctypes
 import hashlib
 import importlib.metadata
 import json
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import psutil
 import pynvml
 import torch
 
 import sweeper
 from sweeper import host, targets
 from sweeper.environment import affecting_results
+from sweeper.plan.plan import Backend
 from sweeper.results.point import Provenance
 from sweeper.worker.ranks import Ranks
 
@@ -43,7 +48,7 @@ def describe(ranks: Ranks) -> Provenance:
         cuda_version=torch.version.cuda,
         rocm_version=torch.version.hip,
         cudnn_version=str(cudnn) if cudnn else None,
-        nccl_version=".".join(map(str, torch.cuda.nccl.version())),  # type: ignore[no-untyped-call]
+        nccl_version=_nccl_version(),
         driver_version=driver,
     )
 
@@ -55,7 +60,7 @@ def gpu_state(ranks: Ranks) -> tuple[int | None, list[str]]:
         with suppress(pynvml.NVMLError):
             gpu = _handle(ranks.device)
             clock = pynvml.nvmlDeviceGetClockInfo(gpu, pynvml.NVML_CLOCK_SM)
-            reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu)
+            reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(gpu)
             if causes := sorted({name for bit, name in _THROTTLES.items() if reasons & bit}):
                 warnings.append(f"the GPU was throttled: {', '.join(causes)}")
             if len(pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)) > ranks.sharing:
@@ -63,22 +68,36 @@ def gpu_state(ranks: Ranks) -> tuple[int | None, list[str]]:
     return clock, warnings
 
 
-@cache
-def backend_version(target: str | None, package: str | None, imports: str | None) -> str | None:
-    """The version of a backend's library, or else a hash of the user's file."""
-    if package:
+def backend_version(entry: Backend, own_modules: Mapping[str, ModuleType]) -> str | None:
+    """The version of its library, or else a hash of the user's file and of its own modules."""
+    modules = {**sys.modules, **own_modules}
+    if entry.package:
         with suppress(importlib.metadata.PackageNotFoundError):
-            return importlib.metadata.version(package)
-    if imports:
-        version = getattr(sys.modules.get(imports.split(".")[0]), "__version__", None)
+            return importlib.metadata.version(entry.package)
+    if entry.imports:
+        version = getattr(modules.get(entry.imports.split(".")[0]), "__version__", None)
         return None if version is None else str(version)
-    if target is None or target.startswith("sweeper."):
+    if entry.target is None or entry.target.startswith("sweeper."):
         return None
-    module = sys.modules.get(targets.split(target)[0])
-    path = targets.file_of(target) or getattr(module, "__file__", None)
-    with suppress(OSError, TypeError):
-        return "sha256:" + hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]  # type: ignore[arg-type]
+    module = modules.get(targets.split(entry.target)[0])
+    if not (path := targets.file_of(entry.target) or getattr(module, "__file__", None)):
+        return None
+    imported = (getattr(own_modules[name], "__file__", None) for name in sorted(own_modules))
+    files = dict.fromkeys(Path(file).resolve() for file in (path, *imported) if file)
+    with suppress(OSError):
+        return "sha256:" + hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
     return None
+
+
+def _nccl_version() -> str:
+    """Of the library that is loaded. torch knows only the one that it was compiled against."""
+    for mapped in psutil.Process().memory_maps():
+        if Path(mapped.path).name.startswith(("libnccl.so", "librccl.so")):
+            code = ctypes.c_int()
+            ctypes.CDLL(mapped.path).ncclGetVersion(ctypes.byref(code))
+            return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+    # It is linked into torch.
+    return ".".join(map(str, torch.cuda.nccl.version()))  # type: ignore[no-untyped-call]
 
 
 @cache

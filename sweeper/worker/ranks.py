@@ -1,6 +1,7 @@
 """This rank's place among the others, and how they all come to agree."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -8,9 +9,12 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from sweeper.worker.failure import WorkerUnusable
+
 T = TypeVar("T")
 
 _NEVER = timedelta(days=20)  # the parent keeps the deadlines, as only it can tell who is late
+_HANDSHAKE = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,22 @@ class Ranks:
 
     def slowest(self, seconds: float) -> float:
         return max(self.gather_numbers(seconds)[0])
+
+    def check_in_step(self) -> None:
+        """A collective that only some ranks began would pair up with the next backend's.
+
+        On NCCL it holds up `synchronize` by itself. On gloo, it spoils a collective made here.
+        """
+        if self.world_size == 1:
+            return
+        self.gather_numbers(0)
+        for group in (self.cpu_group, *[self.group] * (not self.on_gpu)):
+            count = torch.ones(1, device="cpu")
+            with suppress(RuntimeError):
+                dist.all_reduce(count, group=group, async_op=True).wait(_HANDSHAKE)
+            if count.item() != self.world_size:
+                raise WorkerUnusable("it began a collective on some ranks only")
+        self.gather_numbers(0)
 
 
 def join(device_type: str, local_rank: int, local_ranks: int, **rendezvous: Any) -> Ranks:

@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Sequence
+from statistics import median
 
 from sweeper.contract import Run
 from sweeper.plan.plan import Timing
@@ -12,6 +13,7 @@ from sweeper.worker.measurement import Measurement
 from sweeper.worker.timers import Timer
 
 FEWEST = 3  # samples, however long they take
+_MOST_PLANS, _PLANNING = 15, 0.01  # samples of a backend's planning, and their seconds
 
 
 def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[Measurement]:
@@ -28,7 +30,7 @@ def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[M
                     measurement.samples.append(by_rank)
                     slowest[measurement.point].append(max(by_rank))
                     seconds += took
-                    near_timeout |= spent + 4 * took > 0.8 * job.timeout  # a check is yet to come
+                    near_timeout |= spent + 4 * took > 0.8 * job.timeout  # it may slow down
                 if measurement.result.failure:
                     coordinator.report(measurement)
             group, rounds = [one for one in group if not one.result.failure], rounds + 1
@@ -46,7 +48,8 @@ def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
     context, names = measurement.context, measurement.runs[-1].stages
     stages: dict[str, list[float]] = {}
     for name in names:
-        timer = context.timer([Run(r.stages[name], capture=r.capture) for r in measurement.runs])
+        runs = [Run(run.stages[name], capture=run.capture) for run in measurement.runs]
+        timer = measurement.timer_of(runs)
         timer.ranks.gather_numbers(0)
         samples, seconds = stages.setdefault(str(name), []), 0.0
         while not (samples and is_done([samples], seconds, context.job.timing)):
@@ -54,6 +57,20 @@ def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
             samples.append(max(by_rank))
             seconds += took * len(names)  # the stages share one point's time
     return stages
+
+
+def time_planning(measurement: Measurement) -> float | None:
+    """The host's time for `Run.plan`, until the device has done its part too, in us."""
+    if (plan := measurement.runs[-1].plan) is None:
+        return None
+    timer = Timer(measurement.context.ranks, plan, 1, False, isolated=measurement.isolation.resume)
+    _sample(timer, 0)
+    samples, seconds = list[float](), 0.0
+    while len(samples) < FEWEST or (len(samples) < _MOST_PLANS and seconds < _PLANNING):
+        by_rank, took, _ = _sample(timer, 0)
+        samples.append(max(by_rank))
+        seconds += took
+    return median(samples)
 
 
 def is_done(samples: Sequence[Sequence[float]], seconds: float, timing: Timing) -> bool:

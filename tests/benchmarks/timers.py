@@ -9,7 +9,7 @@ import sweeper
 from sweeper import targets
 from sweeper.launch.folder import load_plan
 from sweeper.worker import inputs
-from sweeper.worker.timers import capture
+from sweeper.worker.graphs import capture
 from tests.benchmarks.sweeps import seconds
 
 

@@ -1,6 +1,7 @@
 """What a sweep does with each backend: the two checks, the turns, and the row."""
 
 import json
+import re
 import shlex
 
 import numpy as np
@@ -75,9 +76,9 @@ def test_approximate_backends_pass_by_their_own_rule(mixed):
 
 def test_backends_take_turns_forwards_then_backwards_on_inputs_of_their_own(mixed, module_cli):
     made = calls(module_cli)
-    check_and_warm_up, rounds, check_and_profile = "aaabbb", "abbaabba", "aabb"
+    check_and_warm_up, rounds = "aaabbb", "abbaabba"
     samples = "".join(name * 3 for name in rounds)
-    assert "".join(made.name) == check_and_warm_up + samples + check_and_profile
+    assert re.fullmatch(f"{check_and_warm_up}{samples}a+b+", "".join(made.name))
     assert made.groupby("address").name.nunique().tolist() == [1, 1]
     assert (module_cli.cwd / "a.cleaned").exists()
 

@@ -1,0 +1,101 @@
+"""Checks many calls against each other, since a kernel with a race is wrong only now and then.
+
+The calls take turns between two sets of values. So what a call wrongly takes from the one before,
+such as a partial sum or a peer's buffer, is not by chance the right thing.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from sweeper.contract import Expected
+from sweeper.dtypes import DTYPES
+from sweeper.worker import check, inputs
+from sweeper.worker.checker import Checker, Fill
+from sweeper.worker.failure import PointFailed
+
+FEWEST, USUAL, MOST = 3, 48, 256  # calls
+_PATIENCE = 2.0  # seconds that the usual calls may take, unless `timing.max_time` is more
+_TIMED_EVERY = 7  # odd, so that it meets both sets of values
+_REMARK = "two ordinary sets in turn. A call that is wrong only now and then suggests a race"
+_UNREPEATABLE = "its calls were not compared: the scenario's fill must draw from site.generator"
+
+
+def check_repeats(
+    checker: Checker, single: Callable[[], Any], timed: Callable[[], Any], seconds: float
+) -> list[str]:
+    """Beyond the usual calls it goes on for `seconds`. Returns warnings."""
+    context, ranks = checker.context, checker.context.ranks
+    fill = context.scenario.fill_bound or context.scenario.fill  # the quicker
+    draws, firsts = (checker.new_draw(), checker.new_draw()), dict[int, list[Expected]]()
+    patience = min(max(_PATIENCE, context.job.timing.max_time), context.job.timeout / 4)
+    start = time.perf_counter()
+    failure: PointFailed | None = None
+    for number in itertools.count(1):
+        draw = draws[number % 2]
+        checker.before.restore_overwritten()
+        checker.write_values(fill, draw)
+        result = checker.call(timed if number % _TIMED_EVERY == FEWEST else single)
+        try:
+            firsts[draw] = _held_against(firsts.get(draw), result, checker, number)
+        except PointFailed as failed:
+            failure = failed
+        elapsed, faults = ranks.gather_numbers(time.perf_counter() - start, bool(failure))
+        is_enough = number >= MOST or (number >= USUAL and max(elapsed) >= seconds)
+        if any(faults) or is_enough or (number >= FEWEST and max(elapsed) >= patience):
+            break
+    if failure is None:
+        checker.checked_calls += number
+        return []
+    outputs = [one.clone() if torch.is_tensor(one) else one for one in check.outputs_of(result)]
+    if not _is_repeatable(checker, fill, draw):
+        return [_UNREPEATABLE]
+    with checker.explaining(outputs, _REMARK):
+        raise failure
+
+
+def _held_against(
+    first: list[Expected] | None, result: Any, checker: Checker, number: int
+) -> list[Expected]:
+    """`first` is the first result on the same values. If there is none, this one is returned."""
+    entry, site, outputs = checker.backend.entry, checker.context.site, check.outputs_of(result)
+    if first is not None and _is_identical(outputs, first):
+        return first
+    # Two right results may each be off by the tolerance, in opposite directions.
+    is_exact = not entry.tolerance and all(right.exact for right in checker.expected)
+    allowed = None if is_exact else 2 * (entry.tolerance or DTYPES[site.shape.dtype].tolerance)
+    try:
+        if first is None:
+            check.check_forms(result, checker.expected, site.dtype)
+            pairs = zip(outputs, checker.expected, strict=True)
+            return [_as_expected(output.detach(), right, checker) for output, right in pairs]
+        check.judge(result, first, site.dtype, math.inf if entry.exact_options else allowed)
+    except PointFailed as failed:
+        against = "" if first is None else f", held against call {2 - number % 2}"
+        raise PointFailed("wrong", f"in repeated call {number}{against}: {failed}") from None
+    return first
+
+
+def _is_identical(outputs: list[Any], first: list[Expected]) -> bool:
+    return len(outputs) == len(first) and all(
+        torch.is_tensor(output) and torch.equal(output, right.values)
+        for output, right in zip(outputs, first, strict=True)
+    )
+
+
+def _as_expected(output: torch.Tensor, right: Expected, checker: Checker) -> Expected:
+    """Rows that no reference covers may be padding, and hold anything."""
+    index = () if checker.checked_fraction == 1 else right.index
+    return replace(right, values=output[index].clone(), shape=output.shape, index=index, floor=None)
+
+
+def _is_repeatable(checker: Checker, fill: Fill, draw: int) -> bool:
+    checker.write_values(fill, draw)
+    before = inputs.checksums(checker.problem, but=())
+    checker.fill(fill, draw)
+    return not inputs.changed(checker.problem, before)
