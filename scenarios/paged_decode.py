@@ -3,6 +3,7 @@
 from sweeper import Param, Scenario, Shape, Work
 
 from .attention import inputs, params
+from .attention.input_sets import PAGED
 from .attention.reference import paged_decode_reference
 from .attention.work import paged_work
 
@@ -35,5 +36,6 @@ SCENARIO = Scenario(
     fill=inputs.fill_paged_decode,
     fill_bound=inputs.fill_paged_decode_q,
     writes=inputs.appended,
+    input_sets=PAGED.input_sets,
     reference=paged_decode_reference,
 )

@@ -6,6 +6,7 @@ That covers whole prompts, chunked prefill, speculative decoding and mixed batch
 from sweeper import Param, Scenario, Shape, Work
 
 from .attention import inputs, params
+from .attention.input_sets import PAGED
 from .attention.reference import paged_prefill_reference
 from .attention.work import paged_work
 
@@ -39,5 +40,6 @@ SCENARIO = Scenario(
     allocate=inputs.allocate_paged_prefill,
     fill=inputs.fill_paged_prefill,
     fill_bound=inputs.fill_paged_prefill_q,
+    input_sets=PAGED.input_sets,
     reference=paged_prefill_reference,
 )

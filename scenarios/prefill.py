@@ -3,6 +3,7 @@
 from sweeper import ConfigError, Param, Scenario, Shape, Site, Work
 
 from .attention import inputs, params
+from .attention.input_sets import DENSE
 from .attention.problems import DenseProblem
 from .attention.reference import dense_reference
 from .attention.work import dense_work
@@ -44,5 +45,6 @@ SCENARIO = Scenario(
     allocate=allocate,
     fill=inputs.fill_dense,
     fill_bound=inputs.fill_dense_q,
+    input_sets=DENSE.input_sets,
     reference=dense_reference,
 )

@@ -8,8 +8,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sweeper import ConfigError, Expected, Param, Run, Scenario, Shape, Site, Work
+from sweeper.scenarios.attention.closed_form import EqualScores
+from sweeper.scenarios.attention.input_sets import Layout, write_dense_kv
 from sweeper.scenarios.attention.problems import DenseProblem
 from sweeper.scenarios.attention.reference import dense_reference
+from sweeper.scenarios.attention.rows import Rows, coordinates
 from sweeper.scenarios.attention.steering import end_gain, steer_dense
 from sweeper.scenarios.communication.exchange import to_heads, to_tokens
 from sweeper.scenarios.communication.partition import local_kv_heads, partition
@@ -113,7 +116,20 @@ def fill_q(problem: Slice, site: Site) -> None:
 
 def reference(problem: Slice, site: Site) -> Expected:
     k, v = (_whole(name, problem, site) for name in "kv")
-    return dense_reference(DenseProblem(problem.q, k, v, causal=False), site)
+    expected = dense_reference(DenseProblem(problem.q, k, v, causal=False), site)
+    return replace(expected, coordinates=coordinates(_rows(problem, site), problem.q))
+
+
+def _rows(problem: Slice, site: Site) -> Rows:
+    tokens = partition(site.shape)[site.rank].tokens
+    token = torch.arange(tokens.start, tokens.stop, device=site.device)
+    request = torch.arange(len(problem.q), device=site.device)[:, None]
+    return Rows(request, token, torch.full_like(token, site.shape["seq_len"]))
+
+
+def _write_kv(problem: Slice, values: EqualScores) -> None:
+    first = partition(values.site.shape)[values.site.rank].tokens.start
+    write_dense_kv(problem.k, problem.v, values, first)
 
 
 def _fault(out: object, local_q: Tensor, q: Tensor) -> object:
@@ -158,6 +174,8 @@ def _empty(site: Site, heads: int, rank: int) -> Tensor:
     return torch.empty(size, dtype=site.dtype, device=site.device)
 
 
+_LAYOUT = Layout(lambda problem, site: [site.shape["seq_len"]] * len(problem.q), _rows, _write_kv)
+
 SCENARIO = Scenario(
     interface="dense_attention",
     params={
@@ -170,6 +188,7 @@ SCENARIO = Scenario(
     allocate=allocate,
     fill=fill,
     fill_bound=fill_q,
+    input_sets=_LAYOUT.input_sets,
     reference=reference,
     drive=drive,
 )

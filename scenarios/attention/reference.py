@@ -15,6 +15,7 @@ from sweeper import Expected, Site
 from .chunks import budget, chunks
 from .paging import pools, slots_of
 from .problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
+from .rows import coordinates, dense_rows, paged_rows
 
 CHECKED_PAIRS = 2**20  # every query row is checked, until rows x keys passes this,
 MIN_ROWS = 64  # but as many as this in each request,
@@ -62,7 +63,8 @@ def dense_reference(problem: DenseProblem, site: Site) -> Expected:
     batch, queries = problem.q.shape[:2]
     count = min(queries, _rows_to_check(batch, batch * problem.k.shape[1]))
     rows = sample_rows(torch.tensor([queries], device=site.device), count, site)[0]
-    return Expected(attend_dense(problem, rows), shape=problem.q.shape, index=(slice(None), rows))
+    values, places = attend_dense(problem, rows), coordinates(dense_rows(problem), problem.q)
+    return Expected(values, shape=problem.q.shape, index=(slice(None), rows), coordinates=places)
 
 
 def paged_decode_reference(problem: PagedDecodeProblem, site: Site) -> Expected:
@@ -74,7 +76,7 @@ def paged_decode_reference(problem: PagedDecodeProblem, site: Site) -> Expected:
         new = (problem.new_k[group, None], problem.new_v[group, None], seen)
         old = _paged_blocks(problem, group, problem.kv_lens[group, None] - 2, site)
         parts.append(attend(problem.q[group, None], chain([new], old), kv_heads))
-    return Expected(torch.cat(parts)[:, 0])
+    return Expected(torch.cat(parts)[:, 0], coordinates=coordinates(paged_rows(problem), problem.q))
 
 
 def paged_prefill_reference(problem: PagedPrefillProblem, site: Site) -> Expected:
@@ -90,7 +92,8 @@ def paged_prefill_reference(problem: PagedPrefillProblem, site: Site) -> Expecte
         distinct = torch.arange(rows.shape[1], device=site.device) < q_lens[group, None]
         checked.append(tokens[distinct])
         parts.append(out[distinct])
-    return Expected(torch.cat(parts), shape=problem.q.shape, index=(torch.cat(checked),))
+    index, places = (torch.cat(checked),), coordinates(paged_rows(problem), problem.q)
+    return Expected(torch.cat(parts), shape=problem.q.shape, index=index, coordinates=places)
 
 
 def sample_rows(lengths: Tensor, count: int, site: Site) -> Tensor:

@@ -58,6 +58,11 @@ def drops_the_first_key(p):
     return honest(p, keep=slice(1, None))
 
 
+def skips_a_middle_page(p):
+    keys = torch.arange(int(p.kv_lens[0]))
+    return honest(p, keep=keys[keys // 16 != len(keys) // 32])
+
+
 def ignores_the_page_table(p):
     in_order = torch.arange(p.page_table.numel()).view_as(p.page_table)
     return honest(p, table=(1 + in_order) % len(p.k_cache))
