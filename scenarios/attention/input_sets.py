@@ -37,7 +37,7 @@ class Layout(Generic[P]):
     def input_sets(self, shape: Shape) -> list[InputSet[P]]:
         made = [
             self._set(
-                shape, "equal scores", EqualScores, "a key or a row is lost, or counted twice"
+                shape, "equal scores", EqualScores, "that a key or a row is lost, or counted twice"
             )
         ]
         if shape.head_dim < _MARKS:
@@ -46,7 +46,7 @@ class Layout(Generic[P]):
             values = partial(LargeScores, first_part=part)
             fault = "a softmax with no running maximum, a fixed one, or each tile's own"
             made.append(self._set(shape, "large scores", values, fault))
-        fault = "a row reads another's q, or a key another's k"
+        fault = "that a row reads another's q, or a key another's k"
         return [*made, self._set(shape, "keys picked by score", PickedKeys, fault)]
 
     def _set(self, shape: Shape, name: str, values: Values, suggests: str) -> InputSet[P]:

@@ -87,6 +87,15 @@ class Checker:
         if input_set is None:
             self.errors.append(errors)
 
+    def pattern(self, result: Any, input_set: InputSet[Any]) -> str | None:
+        """What the wrong rows of `result` have in common, if it has any."""
+        self.expected = self._reference(input_set)
+        try:
+            self._compare(result, self.backend.entry.tolerance, input_set)
+        except PointFailed as failed:
+            return failed.failure.reason.splitlines()[-1]
+        return None
+
     @contextmanager
     def explaining(self, result: Any, remark: str) -> Iterator[None]:
         """Adds `remark` to a `wrong`, and with check_only saves the inputs and `result`."""

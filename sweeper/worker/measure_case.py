@@ -1,6 +1,7 @@
 """The worker's loop for one case: check each backend alone, time them in turns, check again."""
 
 import gc
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from statistics import median
@@ -61,13 +62,35 @@ def _check_and_warm_up(measurement: Measurement, coordinator: RankCoordinator, a
         together(measurement.prepare)
     if not measurement.result.failure:
         with coordinator.turn(measurement, "making its first call"):
-            in_place = any(together(measurement.check_first_call))
+            in_place = _check_first_call(measurement, coordinator)
             _refuse_empty_reference(measurement)
             together(measurement.prepare_copies)
     if not measurement.result.failure:
         with coordinator.turn(measurement, CAPTURING if context.graphed else "warming up"):
             together(partial(measurement.warm_up, in_place))
             context.ranks.check_in_step()
+
+
+def _check_first_call(measurement: Measurement, coordinator: RankCoordinator) -> bool:
+    """Returns whether it works in place. A sample of rows would blur the pattern of a fault."""
+    together = partial(coordinator.together, measurement)
+    try:
+        return any(together(measurement.check_first_call))
+    except PointFailed as failed:
+        reason, errors = failed.failure.reason, failed.failure.errors
+        fuller = next((one for one in measurement.context.input_sets if one.reference), None)
+        if (
+            not (fuller and errors and errors.checked_fraction < 1)
+            or measurement.entry.exact_options
+        ):
+            raise
+        with suppress(PointFailed):
+            together(partial(measurement.fill_input_set, fuller))
+            if pattern := next(
+                filter(None, together(partial(measurement.pattern_on, fuller))), None
+            ):
+                reason += f"\non {fuller.name}: {pattern}"
+        raise PointFailed("wrong", reason, errors) from None
 
 
 def _refuse_empty_reference(measurement: Measurement) -> None:

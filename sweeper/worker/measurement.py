@@ -55,6 +55,7 @@ class Measurement:
             torch.cuda.reset_peak_memory_stats()
             self._memory_before = torch.cuda.memory_allocated()
         self.runs = [run := self._backend.prepare(self.checker.problem)]
+        self.single: Callable[[], Any] = run  # one call, in the point's mode once it is warm
         self.result.backend_detail = None if run.detail is None else str(run.detail)
         for stage in run.stages:
             if f"{stage}_us" in RESERVED or (stage == "plan" and run.plan):
@@ -81,7 +82,6 @@ class Measurement:
             self.isolation.resume(run)
 
     def warm_up(self, in_place: bool) -> None:
-        self.single: Callable[[], Any] = self.runs[-1]
         if self.context.graphed:
             self.single = self.isolation.run(partial(capture, self.runs[-1:], calls=1))
         self.timed = self.single
@@ -123,6 +123,9 @@ class Measurement:
         suggestion = f", which suggests {input_set.suggests}" if input_set.suggests else ""
         output = self.checker.call(self._on_input_set)
         self.checker.judge(output, input_set.name + suggestion, input_set)
+
+    def pattern_on(self, input_set: InputSet[Any]) -> str | None:
+        return self.checker.pattern(self.checker.call(self._on_input_set), input_set)
 
     def refill(self) -> None:
         self.checker.fill(self.context.scenario.fill, self.checker.new_draw())

@@ -24,7 +24,7 @@ def sweep(cli, file, names, *words, heads=(4, 2, 32)):
         f"model.{k}={v}" for k, v in zip(("q_heads", "kv_heads", "head_dim"), heads, strict=False)
     ]
     listed = ",".join(f"./{file}.py:{name}" for name in names)
-    finished = cli.sweep(*words, *model, f"backends=[{listed}]")
+    finished = cli.sweep(*words, *model, "batch=1", f"backends=[{listed}]")
     rows = finished.rows
     return finished, rows.set_index(rows.backend.str.removeprefix(f"{file}:"))
 
@@ -84,7 +84,7 @@ def checked(module_cli):
     ("name", "words"),
     [
         ("leaves_a_row_zero", ["request 0, token 682, head", " is 0, expected ", "token 682 only"]),
-        ("stops_at_token_64", ["rows are off: all tokens from 6"]),
+        ("stops_at_token_64", ["on equal scores: 7,936 of 8,192 rows are off: all tokens from 64"]),
         ("forgets_head_1", ["rows are off: head 1 only", "inputs: ordinary, in its first call"]),
         ("repeats_a_query", ["token 682 only"]),
     ],
