@@ -27,35 +27,34 @@ class Layout(NamedTuple):
     dtype: torch.dtype
 
 
-def paged_decode(p: PagedDecodeProblem, fold: bool = False) -> Run:
-    """`fold` passes the heads that share a KV head as so many query rows."""
-    attend = _attention(p, fold)
+def paged_decode(p: PagedDecodeProblem) -> Run:
+    attend = _attention(p)
     return with_append(appender(p), attend)
 
 
-def preappended(p: PagedDecodeProblem, fold: bool = False) -> Run:
-    attend = _attention(p, fold)
+def preappended(p: PagedDecodeProblem) -> Run:
+    attend = _attention(p)
     return after_append(appender(p), attend)
 
 
-def _attention(p: PagedDecodeProblem, fold: bool) -> Run:
+def _attention(p: PagedDecodeProblem) -> Run:
     import cudnn
 
     require_dtype(p.q, "bf16", "fp16")
     require_head_dim(p.q, range(8, 257, 8))
     require_ampere(p.q)
-    (batch, heads, dim), (page_size, kv_heads) = p.q.shape, p.k_cache.shape[1:3]
+    (batch, heads, dim), page_size = p.q.shape, p.k_cache.shape[1]
     require(page_size.bit_count() == 1, f"takes a page_size that is a power of 2, not {page_size}")
-    rows, out = heads // kv_heads if fold else 1, torch.empty_like(p.q)
+    out = torch.empty_like(p.q)
     tensors = {
-        "q": p.q.view(batch, -1, rows, dim),
+        "q": p.q.view(batch, heads, 1, dim),
         "k": p.k_cache.transpose(1, 2),
         "v": p.v_cache.transpose(1, 2),
         "k_table": p.page_table.view(batch, 1, -1, 1),
         "v_table": p.page_table.view(batch, 1, -1, 1),
-        "q_lens": torch.full_like(p.kv_lens, rows).view(batch, 1, 1, 1),
+        "q_lens": torch.ones_like(p.kv_lens).view(batch, 1, 1, 1),
         "kv_lens": p.kv_lens.view(batch, 1, 1, 1),
-        "out": out.view(batch, -1, rows, dim),
+        "out": out.view(batch, heads, 1, dim),
     }
     layouts = tuple(Layout(name, x.shape, x.stride(), x.dtype) for name, x in tensors.items())
     (graph, nodes), handle = _graph(p.q.device, layouts), _handle(p.q.device)
@@ -67,7 +66,7 @@ def _attention(p: PagedDecodeProblem, fold: bool) -> Run:
         graph.execute(bound, workspace, handle=handle)
         return out
 
-    return Run(call, detail=f"cuDNN {cudnn.backend_version_string()}" + ", folded" * fold)
+    return Run(call, detail=f"cuDNN {cudnn.backend_version_string()}")
 
 
 @lru_cache(maxsize=4)  # building compiles a kernel, and every copy of the inputs asks for the same

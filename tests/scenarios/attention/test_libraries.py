@@ -36,8 +36,7 @@ PAGED_ONLY = {
     "xqa": (fakes.flashinfer, flashinfer_trtllm, {"kernel": "xqa"}),
     "trtllm_gen": (fakes.flashinfer, flashinfer_trtllm, {"kernel": "trtllm-gen"}),
     "flashinfer_batch": (fakes.flashinfer, flashinfer_batch, {}),
-    "cudnn_paged": (fakes.cudnn, cudnn_paged, {"fold": False}),
-    "cudnn_paged_folded": (fakes.cudnn, cudnn_paged, {"fold": True}),
+    "cudnn_paged": (fakes.cudnn, cudnn_paged, {}),
     "vllm_triton": (fakes.vllm, vllm_triton, {}),
 }
 EDGES = {"kv_lens": [1, 15, 16, 17, 32, 257], "heads": (14, 2, 64), "page_size": 16}
@@ -247,6 +246,14 @@ def test_only_the_backends_that_are_spared_the_append_are_bounds():
     spared = {one.name for one in job.backends if one.target.endswith(("appended", "gathered"))}
     assert {one.name for one in job.backends if one.kind == "bound"} == spared
     assert {"xqa", "trtllm_gen", "cudnn_paged"} <= {one.name for one in job.backends} - spared
+
+
+@pytest.mark.parametrize("name", ["", "_decode", "_prefill", "_serving", "_untuned", "_trace"])
+def test_each_experiment_of_peers_plans_ours_against_flash3(name, tmp_path):
+    (tmp_path / "trace.csv").write_text("keys\n" + "100\n" * 64)
+    trace = f"trace={tmp_path}/trace.csv trace_column=keys" if name == "_trace" else ""
+    jobs = plan(f"+experiment=peers{name} {trace}").jobs
+    assert jobs and all({"triton", "flash3"} <= {one.name for one in job.backends} for job in jobs)
 
 
 def test_flashinfer_as_a_bound(install):

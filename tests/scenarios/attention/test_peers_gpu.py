@@ -30,8 +30,7 @@ PEERS = {
     "flashinfer_batch": ("flashinfer", flashinfer_batch, {}),
     "xqa": ("flashinfer", flashinfer_trtllm, {"kernel": "xqa"}),
     "trtllm_gen": ("flashinfer", flashinfer_trtllm, {"kernel": "trtllm-gen"}),
-    "cudnn_paged": ("cudnn", cudnn_paged, {"fold": False}),
-    "cudnn_paged_folded": ("cudnn", cudnn_paged, {"fold": True}),
+    "cudnn_paged": ("cudnn", cudnn_paged, {}),
     "vllm_triton": ("vllm.v1.attention.ops.triton_unified_attention", vllm_triton, {}),
 }
 LLAMA = (64, 8, 128)
