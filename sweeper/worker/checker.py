@@ -1,6 +1,7 @@
 """One backend's own inputs: fills them, makes a call, and judges what comes of it."""
 
 import math
+import operator
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from sweeper.worker import check, evidence, inputs
 from sweeper.worker.backend import LoadedBackend
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.failure import PointFailed, blaming_the_scenario
+from sweeper.worker.timers import Isolated
 
 Fill = Callable[[Any, Site], None]
 
@@ -56,9 +58,14 @@ class Checker:
         with self._in_scenario("writes"):
             self.before = inputs.Snapshot(self.context.scenario, self.problem)
 
-    def call(self, call: Callable[[], Any]) -> Any:
+    @property
+    def quickly(self) -> Isolated:
+        """For a call that is made many times. A replay runs none of the backend's Python."""
+        return operator.call if self.context.graphed else self.backend.isolation.resume
+
+    def call(self, call: Callable[[], Any], isolated: Isolated | None = None) -> Any:
         self.context.ranks.synchronize()
-        result = self.backend.isolation.run(call)
+        result = (isolated or self.backend.isolation.run)(call)
         self.context.ranks.synchronize()
         if result is None:
             raise Unsupported("its call returned None")

@@ -40,7 +40,7 @@ def check_repeats(
         draw = draws[number % 2]
         checker.before.restore_overwritten()
         checker.write_values(fill, draw)
-        result = checker.call(timed if number % _TIMED_EVERY == FEWEST else single)
+        result = checker.call(timed if number % _TIMED_EVERY == FEWEST else single, checker.quickly)
         try:
             firsts[draw] = _held_against(firsts.get(draw), result, checker, number)
         except PointFailed as failed:

@@ -22,7 +22,7 @@ def check_time_on_new_values(checker: Checker, single: Callable[[], Any], timed_
     is: a lone call on values that the backend has just seen, as in the timing.
     """
     context, ranks = checker.context, checker.context.ranks
-    timer = Timer(ranks, single, 1, context.graphed, isolated=checker.backend.isolation.run)
+    timer = Timer(ranks, single, 1, context.graphed, isolated=checker.quickly)
 
     def lone_call_us() -> float:
         ranks.gather_numbers(0)

@@ -1,6 +1,5 @@
 """The state of a process that a backend may change: folder, variables, signals, limits, output."""
 
-import gc
 import os
 import resource
 import signal
@@ -86,7 +85,6 @@ SETTINGS = [
     Setting(lambda: list(sys.path), _set_path),
     Setting(partial(os.sched_getaffinity, 0), partial(os.sched_setaffinity, 0)),
     *(Setting(partial(resource.getrlimit, n), partial(resource.setrlimit, n)) for n in _LIMITS),
-    Setting(gc.isenabled, lambda on: gc.enable() if on else gc.disable()),
     _stream("stdout", 1),
     _stream("stderr", 2),
 ]
