@@ -16,10 +16,15 @@ from tests.benchmarks.sweeps import seconds
 def side_by_side(out):
     from triton.testing import do_bench
 
-    seconds("+experiment=attention", "model=llama3_70b", "backends=[sdpa,triton]", f"out={out}")
-    medians, plan = sweeper.load(out).set_index("point_id").median_us, load_plan(out)
-    print("| scenario | shape | backend | sweeper | 2 GiB of copies | one bare replay | do_bench |")
-    print("|---" * 7 + "|")
+    words = ["+experiment=attention", "model=llama3_70b", "backends=[sdpa,triton]"]
+    seconds(*words, f"out={out / 'apart'}")
+    seconds(*words, "timing.overlap=true", f"out={out / 'overlap'}")
+    apart, overlap = (
+        sweeper.load(out / name).set_index(["shape_id", "backend"]).median_us
+        for name in ("apart", "overlap")
+    )
+    plan = load_plan(out / "apart")
+    print("| scenario | shape | backend | sweeper | overlap | 2 GiB | one bare replay | do_bench |")
     for case in plan.cases:
         job = plan.jobs[case.job]
         scenario = targets.load(job.module)
@@ -29,14 +34,15 @@ def side_by_side(out):
         problem = scenario.allocate(site)
         scenario.fill(problem, site)
         copies = [inputs.duplicate(problem) for _ in range(max(2**31 // case.work.bytes, 4))]
-        for point, place in case.points.items():
+        for place in case.points.values():
             backend = job.backends[place]
             prepare = partial(targets.load(backend.target), **backend.options)
             runs = [sweeper.Run(prepare(copy)) for copy in copies]
             for run in runs:
                 run()
             times = [
-                medians[point],
+                apart[case.shape_id, backend.name],
+                overlap[case.shape_id, backend.name],
                 replay_us(runs, lead_in=True),
                 replay_us(runs[: max(2**28 // case.work.bytes, 4)], lead_in=False),
                 do_bench(runs[0], warmup=5, rep=20, return_mode="median") * 1e3,

@@ -10,6 +10,8 @@ from tests.scenarios.attention.support import case
 pytestmark = pytest.mark.gpu
 
 LLAMA = (64, 8, 128)
+SUBTLE = "tests.scenarios.attention.subtle"
+TORCH_16 = f"{SUBTLE}:honest_in_16_bits"
 
 
 @pytest.fixture(autouse=True)
@@ -88,6 +90,31 @@ def test_a_pinned_kernel_declines_with_the_reason_of_torch():
 
 def test_flex():
     case("prefill", "cuda", q_len=300, prefix=77).verify(graphed(flex.dense))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "names"),
+    [
+        ("bf16", [TORCH_16]),
+        ("fp16", [TORCH_16, "sdpa", "sdpa_flash", "triton"]),
+        ("fp32", ["sdpa"]),
+    ],
+)
+def test_honest_code_passes_in_each_dtype_from_1_key_to_128k(cli, dtype, names):
+    rows = cli.sweep(
+        *("scenario=decode,prefill", f"dtype={dtype}", f"backends=[{','.join(names)}]"),
+        *("model=llama3_70b", "tp=8", "batch=1", "context=[1,17,4k,128k]"),
+        *("q_len=256", "prefix=[0,130816]"),
+        device="cuda",
+    ).rows
+    assert set(rows.status) - {"unsupported"} == {"ok"}, list(rows.reason.dropna())
+    assert rows[rows.context == 2**17].status.eq("ok").all()
+
+
+def test_subtle_faults_are_wrong_in_a_graph_at_128k(cli):
+    faults = ",".join(f"{SUBTLE}:{name}" for name in ("skips_a_middle_key", "has_no_maximum"))
+    words = ["scenario=decode", "tp=8", "batch=1", "context=128k", f"backends=[{faults}]"]
+    assert list(cli.sweep(*words, device="cuda").rows.status) == ["wrong"] * 2
 
 
 def test_a_sweep_of_the_four_kernel_scenarios(cli):
