@@ -55,6 +55,9 @@ class Checker:
     def fill(self, fill: Fill, draw: int) -> None:
         """Write values, and remember them for `judge`."""
         self.write_values(fill, draw)
+        self.remember()
+
+    def remember(self) -> None:
         with self._in_scenario("writes"):
             self.before = inputs.Snapshot(self.context.scenario, self.problem)
 

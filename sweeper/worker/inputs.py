@@ -91,12 +91,17 @@ def not_requiring_grad(plain: Sequence[Tensor]) -> Iterator[None]:
             tensor.requires_grad_()
 
 
+def bytes_under(tensor: Tensor) -> Tensor:
+    """A view of its whole storage."""
+    return tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+
+
 def checksum(tensor: Tensor) -> Tensor:
     """Stands for all the bytes under `tensor`, at a thousandth of their size.
 
     They are summed by rows and by columns, so values that merely change places show too.
     """
-    raw = tensor.new_empty(0, dtype=torch.uint8).set_(tensor.untyped_storage())
+    raw = bytes_under(tensor)
     whole = len(raw) - len(raw) % (8 * _ROW)
     if not whole:
         return raw.clone()
@@ -108,11 +113,10 @@ def checksums(problem: Any, but: Sequence[str]) -> dict[str, Tensor]:
     return {name: checksum(one) for name, one in tensors(problem).items() if name not in but}
 
 
-def changed(problem: Any, before: Mapping[str, Tensor]) -> str | None:
-    """The name of the first tensor that no longer has its checksum."""
+def changed(problem: Any, before: Mapping[str, Tensor]) -> list[str]:
+    """The names of the tensors that no longer have their checksums."""
     now = tensors(problem)
-    differing = (name for name, old in before.items() if not torch.equal(checksum(now[name]), old))
-    return next(differing, None)
+    return [name for name, old in before.items() if not torch.equal(checksum(now[name]), old)]
 
 
 class Snapshot:
@@ -153,7 +157,7 @@ class Snapshot:
             if must_write and not torch.equal(written[-1], wanted):
                 raise PointFailed("wrong", f"the call did not store the new values in {write.name}")
             tensor[write.index] = old
-        if name := changed(self._problem, self._sums):
-            raise PointFailed("wrong", f"the call changed values of {name} that it must leave")
+        if names := ", ".join(changed(self._problem, self._sums)):
+            raise PointFailed("wrong", f"the call changed values of {names} that it must leave")
         for (write, _, _), values in zip(self._writes, written, strict=True):
             self._tensors[write.name][write.index] = values

@@ -131,7 +131,7 @@ def _finish(timed: list[Measurement], coordinator: RankCoordinator, warnings: li
         if not measurement.result.failure:
             measurement.spent = 0.0  # the checks have a `timeout` of their own
             with coordinator.turn(measurement, "being checked again"):
-                remarks += _check_again(measurement, coordinator, times)
+                _check_again(measurement, coordinator, times)
                 if measurement.context.job.profile:
                     measurement.profile()
         if not measurement.result.failure:
@@ -157,8 +157,8 @@ def _times(measurement: Measurement, warnings: list[str]) -> Times:
 
 def _check_again(
     measurement: Measurement, coordinator: RankCoordinator, times: Times | None
-) -> list[str]:
-    """Returns warnings. A stored answer would fail every input set, so it is looked for first."""
+) -> None:
+    """A stored answer would fail every input set, so it is looked for first."""
     together = partial(coordinator.together, measurement)
     checker, context = measurement.checker, measurement.context
     together(measurement.check_inputs_whole)
@@ -168,15 +168,13 @@ def _check_again(
         together(partial(measurement.fill_input_set, input_set))
         together(partial(measurement.check_input_set, input_set))
     _refuse_empty_reference(measurement)
-    if context.input_sets:
-        together(measurement.refill)
     seconds = context.job.timing.max_time
     if times:
         seconds = sum(times.samples_us) * times.iterations / 1e6
         timed_us = median(times.samples_us)
         together(partial(check_time_on_new_values, checker, measurement.single, timed_us))
-    repeats = partial(check_repeats, checker, measurement.single, measurement.timed, seconds)
-    return together(repeats)[context.ranks.rank]
+    together(measurement.refill)
+    together(partial(check_repeats, checker, measurement.single, measurement.timed, seconds))
 
 
 def _gather_result(measurement: Measurement, times: Times | None, warnings: list[str]) -> None:

@@ -96,9 +96,9 @@ class Measurement:
 
     def check_inputs_whole(self) -> None:
         for problem in (*self._copies, self.checker.problem):
-            if name := inputs.changed(problem, self._checksums):
+            if names := ", ".join(inputs.changed(problem, self._checksums)):
                 raise PointFailed(
-                    "wrong", f"a timed call changed values of {name} that it must leave"
+                    "wrong", f"a timed call changed values of {names} that it must leave"
                 )
 
     def check_on_new_values(self) -> None:
@@ -128,6 +128,7 @@ class Measurement:
         return self.checker.pattern(self.checker.call(self._on_input_set), input_set)
 
     def refill(self) -> None:
+        """Ordinary values again, in place of an input set's, or of what a call has overwritten."""
         self.checker.fill(self.context.scenario.fill, self.checker.new_draw())
 
     def profile(self) -> None:

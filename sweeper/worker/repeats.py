@@ -9,54 +9,71 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
+from torch.autograd.graph import increment_version
 
 from sweeper.contract import Expected
 from sweeper.dtypes import DTYPES
 from sweeper.worker import check, inputs
-from sweeper.worker.checker import Checker, Fill
+from sweeper.worker.checker import Checker
 from sweeper.worker.failure import PointFailed
 
 FEWEST, USUAL, MOST = 3, 48, 256  # calls
 _PATIENCE = 2.0  # seconds that the usual calls may take, unless `timing.max_time` is more
 _TIMED_EVERY = 7  # odd, so that it meets both sets of values
 _REMARK = "two ordinary sets in turn. A call that is wrong only now and then suggests a race"
-_UNREPEATABLE = "its calls were not compared: the scenario's fill must draw from site.generator"
+_LARGEST = 2**28  # bytes of an input that are kept twice; with a larger one the values stay
 
 
 def check_repeats(
     checker: Checker, single: Callable[[], Any], timed: Callable[[], Any], seconds: float
-) -> list[str]:
-    """Beyond the usual calls it goes on for `seconds`. Returns warnings."""
-    context, ranks = checker.context, checker.context.ranks
-    fill = context.scenario.fill_bound or context.scenario.fill  # the quicker
-    draws, firsts = (checker.new_draw(), checker.new_draw()), dict[int, list[Expected]]()
-    patience = min(max(_PATIENCE, context.job.timing.max_time), context.job.timeout / 4)
-    start = time.perf_counter()
+) -> None:
+    """Beyond the usual calls it goes on for `seconds`."""
+    job, ranks = checker.context.job, checker.context.ranks
+    restorers, firsts = _two_sets_of_values(checker), dict[int, list[Expected]]()
+    patience, start = min(max(_PATIENCE, job.timing.max_time), job.timeout / 4), time.perf_counter()
     failure: PointFailed | None = None
     for number in itertools.count(1):
-        draw = draws[number % 2]
-        checker.before.restore_overwritten()
-        checker.write_values(fill, draw)
+        restorers[turn := number % 2]()
         result = checker.call(timed if number % _TIMED_EVERY == FEWEST else single, checker.quickly)
         try:
-            firsts[draw] = _held_against(firsts.get(draw), result, checker, number)
+            firsts[turn] = _held_against(firsts.get(turn), result, checker, number)
         except PointFailed as failed:
             failure = failed
         elapsed, faults = ranks.gather_numbers(time.perf_counter() - start, bool(failure))
         is_enough = number >= MOST or (number >= USUAL and max(elapsed) >= seconds)
         if any(faults) or is_enough or (number >= FEWEST and max(elapsed) >= patience):
             break
-    if failure is None:
-        checker.checked_calls += number
-        return []
-    outputs = [one.clone() if torch.is_tensor(one) else one for one in check.outputs_of(result)]
-    if not _is_repeatable(checker, fill, draw):
-        return [_UNREPEATABLE]
-    with checker.explaining(outputs, _REMARK):
-        raise failure
+    if failure:
+        outputs = [one.clone() if torch.is_tensor(one) else one for one in check.outputs_of(result)]
+        restorers[turn]()  # the inputs as that call got them, for saving
+        checker.remember()
+        with checker.explaining(outputs, _REMARK):
+            raise failure
+    checker.checked_calls += number
+
+
+def _two_sets_of_values(checker: Checker) -> list[Callable[[], None]]:
+    """For each, a function that puts it into the inputs, far more quickly than a fill."""
+    scenario, named = checker.context.scenario, inputs.tensors(checker.problem)
+    raw = {name: inputs.bytes_under(tensor) for name, tensor in named.items()}
+    sums = inputs.checksums(checker.problem, but=())
+    old = {name: one.clone() for name, one in raw.items() if len(one) <= _LARGEST}
+    checker.fill(scenario.fill_bound or scenario.fill, checker.new_draw())
+    names = {*inputs.changed(checker.problem, sums), *scenario.overwrites}
+    if not names <= old.keys():
+        return [checker.before.restore_overwritten] * 2
+
+    def restore(values: dict[str, torch.Tensor]) -> None:
+        for name, saved in values.items():
+            raw[name].copy_(saved)
+            increment_version(named[name])
+
+    sets = {name: old[name] for name in names}, {name: raw[name].clone() for name in names}
+    return [partial(restore, values) for values in sets]
 
 
 def _held_against(
@@ -92,10 +109,3 @@ def _as_expected(output: torch.Tensor, right: Expected, checker: Checker) -> Exp
     """Rows that no reference covers may be padding, and hold anything."""
     index = () if checker.checked_fraction == 1 else right.index
     return replace(right, values=output[index].clone(), shape=output.shape, index=index, floor=None)
-
-
-def _is_repeatable(checker: Checker, fill: Fill, draw: int) -> bool:
-    checker.write_values(fill, draw)
-    before = inputs.checksums(checker.problem, but=())
-    checker.fill(fill, draw)
-    return not inputs.changed(checker.problem, before)

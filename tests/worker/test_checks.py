@@ -77,8 +77,7 @@ def test_nested_tensors_input_sets_and_planning_in_a_users_scenario(project):
 
 def test_a_fill_that_does_not_repeat_blames_no_backend(project):
     row = odd(project, "fault=unseeded").iloc[0]
-    assert row.status == "ok"
-    assert any("site.generator" in warning for warning in row.warnings)
+    assert row.status == "ok", row.reason
 
 
 @pytest.mark.gpu
