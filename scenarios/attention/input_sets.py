@@ -20,9 +20,9 @@ from .rows import Rows, coordinates, dense_rows, paged_rows
 P = TypeVar("P")
 Values = Callable[[Site, Sequence[int]], EqualScores]
 
-# Sound code rounds the weights of 128k keys, or the outputs of their splits, to 16 bits. A fault
-# scores 1 or more.
-_TOLERANCES = {"bf16": 0.05, "fp16": 0.05, "fp32": 0.005}
+# Sound code rounds the outputs of its splits to 16 bits: XQA is off by 0.09 at 128k keys. A lost
+# key or row scores 1 or more.
+_TOLERANCES = {"bf16": 0.25, "fp16": 0.25, "fp32": 0.005}
 _MARKS = 3  # the elements of a head that the scores need
 
 

@@ -18,32 +18,30 @@ _ROW = 1024  # words in a row of the checksum
 
 def tensors(problem: Any) -> dict[str, Tensor]:
     """Each tensor in `problem`, at any depth, by a name such as `q`, `cache.k` or `layers.0`."""
-    seen: set[int] = set()
-
-    def walk(holder: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
-        seen.add(id(holder))
-        for key, value in _members(holder).items():
-            if isinstance(value, Tensor):
-                yield f"{prefix}{key}", value
-            elif id(value) not in seen:
-                yield from walk(value, f"{prefix}{key}.")
-
-    return dict(walk(problem, ""))
+    return dict(_walk(problem, "", set()))
 
 
 def with_tensors(problem: Any, replacements: Mapping[str, Tensor]) -> Any:
     """`problem` with other tensors under these names. Only what holds one of them is copied."""
     named = tensors(problem)
-    made: dict[int, Any] = {id(named[name]): new for name, new in replacements.items()}
+    return _rebuilt(problem, {id(named[name]): new for name, new in replacements.items()})
 
-    def rebuilt(holder: Any) -> Any:
-        if id(holder) not in made and (members := _members(holder)):
-            made[id(holder)] = holder  # for a member that refers back to it
-            new = {k: one for k, old in members.items() if (one := rebuilt(old)) is not old}
-            made[id(holder)] = _with_members(holder, new) if new else holder
-        return made.get(id(holder), holder)
 
-    return rebuilt(problem)
+def _walk(holder: Any, prefix: str, seen: set[int]) -> Iterator[tuple[str, Tensor]]:
+    seen.add(id(holder))
+    for key, value in _members(holder).items():
+        if isinstance(value, Tensor):
+            yield f"{prefix}{key}", value
+        elif id(value) not in seen:
+            yield from _walk(value, f"{prefix}{key}.", seen)
+
+
+def _rebuilt(holder: Any, made: dict[int, Any]) -> Any:
+    if id(holder) not in made and (members := _members(holder)):
+        made[id(holder)] = holder  # for a member that refers back to it
+        new = {k: one for k, old in members.items() if (one := _rebuilt(old, made)) is not old}
+        made[id(holder)] = _with_members(holder, new) if new else holder
+    return made.get(id(holder), holder)
 
 
 def _members(holder: Any) -> Mapping[Any, Any]:

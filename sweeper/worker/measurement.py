@@ -20,7 +20,7 @@ from sweeper.worker.checker import Checker
 from sweeper.worker.failure import PointFailed
 from sweeper.worker.graphs import capture
 from sweeper.worker.timers import Timer
-from sweeper.worker.warm_up import make_timer
+from sweeper.worker.warm_up import in_turn, make_timer
 
 _AFTER_A_RIGHT_CALL = (
     "ordinary, on new values. Its first call was right, which suggests a stored answer, work"
@@ -78,8 +78,8 @@ class Measurement:
         for problem in (*self._copies, checked):
             inputs.zero(problem, overwrites)  # a sum in place would overflow
         self._checksums = inputs.checksums(checked, but=overwrites)
-        for run in self.runs[:-1]:
-            self.isolation.resume(run)
+        if self._copies:
+            self.isolation.resume(in_turn(self.runs[:-1]))
 
     def warm_up(self, in_place: bool) -> None:
         if self.context.graphed:

@@ -23,7 +23,7 @@ from sweeper.worker.failure import PointFailed
 
 FEWEST, USUAL, MOST = 3, 48, 256  # calls
 _PATIENCE = 2.0  # seconds that the usual calls may take, unless `timing.max_time` is more
-_TIMED_EVERY = 7  # odd, so that it meets both sets of values
+_TIMED_EVERY = 15  # odd, so that it meets both sets of values
 _REMARK = "two ordinary sets in turn. A call that is wrong only now and then suggests a race"
 _LARGEST = 2**28  # bytes of an input that are kept twice; with a larger one the values stay
 

@@ -13,7 +13,7 @@ from sweeper.worker.measurement import Measurement
 from sweeper.worker.timers import Timer
 
 FEWEST = 3  # samples, however long they take
-_MOST_PLANS, _PLANNING = 15, 0.01  # samples of a backend's planning, and their seconds
+_MOST_PLANS, _PLANNING = 7, 0.005  # samples of a backend's planning, and their seconds
 
 
 def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[Measurement]:

@@ -13,14 +13,14 @@ from sweeper.worker.graphs import capture
 from sweeper.worker.ranks import Ranks
 from sweeper.worker.timers import Timer
 
-_LAUNCHES, _SAMPLES = 512, 15
+_LAUNCHES, _ROUNDS, _SAMPLES = 64, 8, 15  # in a graph as long as a timed one
 
 
 class Separator:
     def __init__(self, ranks: Ranks) -> None:
         self._element = torch.zeros(1, device=ranks.device)
         alone = capture([Run(self.launch)], _LAUNCHES)
-        timer = Timer(ranks, alone, _LAUNCHES, graphed=True, lead_in=True)
+        timer = Timer(ranks, alone, _LAUNCHES, graphed=True, rounds=_ROUNDS, lead_in=True)
         self.us = median(timer.sample_us() for _ in range(_SAMPLES))  # of device time, for each
 
     def launch(self) -> None:

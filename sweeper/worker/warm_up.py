@@ -29,10 +29,10 @@ def make_timer(runs: Sequence[Run], context: CaseContext, isolated: Isolated) ->
     """A warm timer that calls `runs` in turn. All ranks make the same number of calls."""
     ranks, timing = context.ranks, context.job.timing
     separator = separator_of(ranks) if ranks.on_gpu and not context.overlaps else None
-    timer = Timer(ranks, _in_turn(runs), len(runs), False, context.evict, isolated)
+    timer = Timer(ranks, in_turn(runs), len(runs), False, context.evict, isolated)
     timer.rest, timer.warmup = rest_for(context.case.work, ranks), timing.warmup or 0
     if timer.warmup:
-        isolated(_in_turn([runs[call % len(runs)] for call in range(timer.warmup)]))
+        isolated(in_turn([runs[call % len(runs)] for call in range(timer.warmup)]))
     if context.graphed:
         calls = _graph_calls(timer, timing.iterations)
         before_each = [separator.launch] if separator else []
@@ -63,11 +63,11 @@ def make_timer(runs: Sequence[Run], context: CaseContext, isolated: Isolated) ->
         and ranks.slowest(isolated(partial(_backlog, timer))) > _BACKLOG
     ):
         separated = [one for run in runs for one in (Run(separator.launch), run)]
-        timer = replace(timer, play=_in_turn(separated), separator_us=separator.us)
+        timer = replace(timer, play=in_turn(separated), separator_us=separator.us)
     return timer
 
 
-def _in_turn(runs: Sequence[Run]) -> Callable[[], Any]:
+def in_turn(runs: Sequence[Run]) -> Callable[[], Any]:
     *others, last = (run.call for run in runs)
 
     def play() -> Any:

@@ -111,6 +111,15 @@ def test_honest_code_passes_in_each_dtype_from_1_key_to_128k(cli, dtype, names):
     assert rows[rows.context == 2**17].status.eq("ok").all()
 
 
+def test_the_kernels_of_sdpa_that_need_equal_head_counts(cli):
+    rows = cli.sweep(
+        *("scenario=decode", "model=llama2_7b", "tp=8", "backends=[sdpa_efficient,sdpa_math]"),
+        *("batch=1", "context=[1,17,4k,128k]"),
+        device="cuda",
+    ).rows
+    assert list(rows.status) == ["ok"] * 8, list(rows.reason)
+
+
 def test_subtle_faults_are_wrong_in_a_graph_at_128k(cli):
     faults = ",".join(f"{SUBTLE}:{name}" for name in ("skips_a_middle_key", "has_no_maximum"))
     words = ["scenario=decode", "tp=8", "batch=1", "context=128k", f"backends=[{faults}]"]
