@@ -1,5 +1,5 @@
 # @package _global_
-summary: Our attention kernels against every peer, on the shapes of the reference run
+summary: Our attention kernels against every peer, as in outputs/reference
 backends:
   - sdpa
   - sdpa_cudnn

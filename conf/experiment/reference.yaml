@@ -1,5 +1,5 @@
 # @package _global_
-summary: Our attention kernels against their peers, as in outputs/reference
+summary: Our attention kernels against SDPA, FlashInfer and AstrAI, at page sizes 1 and 16
 backends: [sdpa, sdpa_cudnn, triton, flashinfer, flashinfer_preappended, flashinfer_cuda_cores, astrai]
 page_size: [1, 16]
 hydra:

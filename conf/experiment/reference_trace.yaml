@@ -1,6 +1,6 @@
 # @package _global_
 defaults: [reference, _self_]
-summary: The reference run's paged decode, on the first requests of trace=FILE
+summary: The paged decode of the experiment reference, on the first requests of trace=FILE
 backends: [sdpa, triton, flashinfer, flashinfer_preappended, flashinfer_cuda_cores, astrai]
 trace: ???
 batch: [8, 32, 64]

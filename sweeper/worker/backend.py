@@ -17,7 +17,7 @@ from sweeper.results.schema import NOT_SERVED
 from sweeper.worker import provenance
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.failure import message_of
-from sweeper.worker.isolation import Isolation
+from sweeper.worker.isolation import Isolation, torch_state
 from sweeper.worker.isolation.modules import OwnModules
 
 _GPUS = {"gpu": "a GPU", "nvidia": "an NVIDIA GPU", "amd": "an AMD GPU"}
@@ -62,6 +62,7 @@ class LoadedBackend:
         if entry.target is None:
             raise Unsupported(NOT_SERVED.format(scenario=context.job.scenario))
         params = context.scenario.params
+        torch_state.settle(context.ranks.device)
         self._function, self.isolation = backends.load(entry, context.ranks.on_gpu)
         for name, param in params.items():
             value = context.case.params.get(name, param.default)

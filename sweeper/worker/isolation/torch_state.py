@@ -6,7 +6,7 @@ kernels, and the registry of custom operators. Those private names are used here
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -20,6 +20,17 @@ from sweeper.worker.isolation.setting import Setting, attributes
 
 _PRECISIONS: list[Any] = [torch.backends, cudnn, mkldnn, cuda.matmul, cudnn.conv, mkldnn.matmul]  # type: ignore[attr-defined]
 _defined_by_backends: set[str] = set()
+
+
+@cache
+def settle(device: torch.device) -> None:
+    """torch puts SDPA's kernels in order on its first call on a GPU, with cuDNN first on some.
+
+    Left to a backend, that would count as its own change, and the others would keep another order.
+    """
+    if device.type == "cuda":
+        x = torch.zeros(1, 1, 1, 8, dtype=torch.float32, device=device)
+        torch.nn.functional.scaled_dot_product_attention(x, x, x)
 
 
 @contextmanager

@@ -120,6 +120,12 @@ def test_the_kernels_of_sdpa_that_need_equal_head_counts(cli):
     assert list(rows.status) == ["ok"] * 8, list(rows.reason)
 
 
+def test_sdpa_chooses_the_same_kernel_wherever_it_stands_in_the_list(cli):
+    listed = "backends=[sdpa,{name:again,prepare:sdpa,options:{fold:false}}]"
+    rows = cli.sweep("scenario=decode", "batch=1", "context=4k", listed, device="cuda").rows
+    assert (len(rows), set(rows.status), rows.backend_detail.nunique()) == (2, {"ok"}, 1)
+
+
 def test_subtle_faults_are_wrong_in_a_graph_at_128k(cli):
     faults = ",".join(f"{SUBTLE}:{name}" for name in ("skips_a_middle_key", "has_no_maximum"))
     words = ["scenario=decode", "tp=8", "batch=1", "context=128k", f"backends=[{faults}]"]
