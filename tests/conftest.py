@@ -1,5 +1,6 @@
 """Fixtures that run sweeper as a user does: a real process, in a folder of its own."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -101,6 +102,16 @@ class Sweeper:
         finished = self(*words, *timing, f"device={device}", f"out={out.name}", **options)
         finished.out = out
         return finished
+
+
+@pytest.fixture(autouse=True)
+def root_logger():
+    """Hydra's --info sends all logging to the standard output of the test that ran it."""
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    yield
+    root.setLevel(level)
+    root.handlers[:] = handlers
 
 
 @pytest.fixture

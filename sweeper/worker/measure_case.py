@@ -1,20 +1,17 @@
 """The worker's loop for one case: check each backend alone, time them in turns, check again."""
 
 import gc
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from statistics import median
 
 from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.results.point import Times
-from sweeper.worker import check, late_rank, memory, provenance, sampling
+from sweeper.worker import check, checks, late_rank, memory, provenance, sampling
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.failure import CAPTURING, PointFailed, name_ranks
 from sweeper.worker.measurement import Measurement
-from sweeper.worker.repeats import check_repeats
-from sweeper.worker.stored_answer import check_time_on_new_values
 
 _NO_ROOM = "timed apart from other backends of its shape, for lack of memory"
 _IN_A_GRID = "timed apart from the baseline: it lost to another variant, which went on in its place"
@@ -62,40 +59,12 @@ def _check_and_warm_up(measurement: Measurement, coordinator: RankCoordinator, a
         together(measurement.prepare)
     if not measurement.result.failure:
         with coordinator.turn(measurement, "making its first call"):
-            in_place = _check_first_call(measurement, coordinator)
-            _refuse_empty_reference(measurement)
+            in_place = checks.before_timing(measurement, coordinator)
             together(measurement.prepare_copies)
     if not measurement.result.failure:
         with coordinator.turn(measurement, CAPTURING if context.graphed else "warming up"):
             together(partial(measurement.warm_up, in_place))
             context.ranks.check_in_step()
-
-
-def _check_first_call(measurement: Measurement, coordinator: RankCoordinator) -> bool:
-    """Returns whether it works in place. A sample of rows would blur the pattern of a fault."""
-    together = partial(coordinator.together, measurement)
-    try:
-        return any(together(measurement.check_first_call))
-    except PointFailed as failed:
-        reason, errors = failed.failure.reason, failed.failure.errors
-        fuller = next((one for one in measurement.context.input_sets if one.reference), None)
-        if (
-            not (fuller and errors and errors.checked_fraction < 1)
-            or measurement.entry.exact_options
-        ):
-            raise
-        with suppress(PointFailed):
-            together(partial(measurement.fill_input_set, fuller))
-            if pattern := next(
-                filter(None, together(partial(measurement.pattern_on, fuller))), None
-            ):
-                reason += f"\non {fuller.name}: {pattern}"
-        raise PointFailed("wrong", reason, errors) from None
-
-
-def _refuse_empty_reference(measurement: Measurement) -> None:
-    if all(measurement.context.ranks.gather(measurement.checker.had_empty_reference)):
-        raise measurement.checker.bad_reference("is empty")
 
 
 def _check_room(context: CaseContext, alone: bool) -> None:
@@ -131,7 +100,7 @@ def _finish(timed: list[Measurement], coordinator: RankCoordinator, warnings: li
         if not measurement.result.failure:
             measurement.spent = 0.0  # the checks have a `timeout` of their own
             with coordinator.turn(measurement, "being checked again"):
-                _check_again(measurement, coordinator, times)
+                checks.after_timing(measurement, coordinator, times)
                 if measurement.context.job.profile:
                     measurement.profile()
         if not measurement.result.failure:
@@ -148,33 +117,10 @@ def _times(measurement: Measurement, warnings: list[str]) -> Times:
     slowest, by_rank = [*map(max, samples)], [*map(median, zip(*samples, strict=True))]
     stages = sampling.sample_stages(measurement)
     measurement.result.plan_us = sampling.time_planning(measurement)
-    if late := late_rank.find(
-        partial(measurement.checker.call, measurement.single), by_rank, ranks
-    ):
+    call = partial(measurement.checker.call, measurement.single, measurement.checker.quickly)
+    if late := late_rank.find(call, by_rank, ranks):
         warnings.append(late)
     return Times(slowest, by_rank, timer.warmup, timer.iterations, stages)
-
-
-def _check_again(
-    measurement: Measurement, coordinator: RankCoordinator, times: Times | None
-) -> None:
-    """A stored answer would fail every input set, so it is looked for first."""
-    together = partial(coordinator.together, measurement)
-    checker, context = measurement.checker, measurement.context
-    together(measurement.check_inputs_whole)
-    together(measurement.check_on_new_values)
-    together(measurement.check_timed_graph)
-    for input_set in context.input_sets:
-        together(partial(measurement.fill_input_set, input_set))
-        together(partial(measurement.check_input_set, input_set))
-    _refuse_empty_reference(measurement)
-    seconds = context.job.timing.max_time
-    if times:
-        seconds = sum(times.samples_us) * times.iterations / 1e6
-        timed_us = median(times.samples_us)
-        together(partial(check_time_on_new_values, checker, measurement.single, timed_us))
-    together(measurement.refill)
-    together(partial(check_repeats, checker, measurement.single, measurement.timed, seconds))
 
 
 def _gather_result(measurement: Measurement, times: Times | None, warnings: list[str]) -> None:

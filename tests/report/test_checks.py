@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 
 import pytest
 from rich.console import Console
@@ -57,7 +58,7 @@ def test_a_check_says_what_passed_and_names_no_winner(checked, read):
     assert "Checked, not timed: 3 of 4 points passed, 1 wrong." in text
     assert "closest to its tolerance is 0.012 against 0.05 (sdpa at batch=8)" in text
     assert all(line in text for line in [FIRST, *LINES])
-    assert not any(word in text for word in ("fastest", "winner", "speedup", "calls back"))
+    assert re.findall(".{0,60}(?:fastest|winner|speedup|calls back).{0,60}", text) == []
 
 
 def test_the_table_holds_errors_under_their_tolerance(make, checked, command):

@@ -227,6 +227,7 @@ def sglang_sum(problem):
 
 
 def disabled_sum(problem):
+    os.environ["SGLANG_SKIP_P2P_CHECK"] = "1"
     return all_reduce(communicator(Disabled, problem), problem)
 
 
