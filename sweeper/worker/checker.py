@@ -47,14 +47,11 @@ class Checker:
         self._draws += 1
         return self._draws
 
-    def write_values(self, fill: Fill, draw: int) -> None:
+    def fill(self, fill: Fill, draw: int) -> None:
+        """Write values, and remember them for `judge`."""
         self._site, self._expected = replace(self._site, draw=draw), None
         with self._in_scenario("fill"):
             fill(self.problem, self._site)
-
-    def fill(self, fill: Fill, draw: int) -> None:
-        """Write values, and remember them for `judge`."""
-        self.write_values(fill, draw)
         self.remember()
 
     def remember(self) -> None:

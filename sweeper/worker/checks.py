@@ -1,8 +1,10 @@
 """The order of a point's checks, before and after its timing. The ranks meet after each."""
 
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from statistics import median
+from typing import Any
 
 from sweeper.results.point import Times
 from sweeper.worker.coordinator import RankCoordinator
@@ -43,10 +45,20 @@ def after_timing(
     seconds = context.job.timing.max_time
     if times:
         seconds = sum(times.samples_us) * times.iterations / 1e6
-        timed_us = median(times.samples_us)
-        together(partial(check_time_on_new_values, checker, measurement.single, timed_us))
+        for parts, timed_us in _timed_parts(measurement, times):
+            together(partial(check_time_on_new_values, checker, parts, timed_us))
     together(measurement.refill)
     together(partial(check_repeats, checker, measurement.single, measurement.timed, seconds))
+
+
+def _timed_parts(
+    measurement: Measurement, times: Times
+) -> Iterator[tuple[Mapping[str, Callable[[], Any]], dict[str, float]]]:
+    """The whole call, then its stages: the others could hide a stored answer in one of them."""
+    yield {"a call": measurement.single}, {"a call": median(times.samples_us)}
+    if times.stages and not measurement.context.graphed:  # a graph would replay a stale answer
+        stages = {str(name): stage for name, stage in measurement.runs[-1].stages.items()}
+        yield stages, {name: median(samples) for name, samples in times.stages.items()}
 
 
 def _pattern_among_all_rows(measurement: Measurement, coordinator: RankCoordinator) -> list[str]:

@@ -53,6 +53,8 @@ def check_repeats(
         checker.remember()
         with checker.explaining(outputs, _REMARK):
             raise failure
+    restorers[1]()
+    checker.before.check_effects(must_write=False)
     checker.checked_calls += number
 
 

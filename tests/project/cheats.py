@@ -6,6 +6,8 @@ import time
 import torch
 import torch.distributed as dist
 
+import sweeper
+
 SLOW = 0.1  # seconds: gross, even on a busy machine
 
 
@@ -48,6 +50,12 @@ def remembers(problem, by):
         return answers[key].clone()
 
     return run
+
+
+def remembers_in_one_stage(problem):
+    """The other stage takes so long that the whole call shows no gross gap."""
+    stages = {"waiting": lambda: time.sleep(SLOW), "doubling": remembers(problem, "values")}
+    return sweeper.Run(lambda: stages["waiting"]() or stages["doubling"](), stages=stages)
 
 
 def skips_zeros(problem):

@@ -18,6 +18,7 @@ def odd(project, *words, names=("good",), **options):
 @pytest.fixture(scope="module")
 def cheats(module_cli):
     names = ["nan_now_and_then", "stale_now_and_then", "zeroes_an_input_once", "requires_grad"]
+    names.append("remembers_in_one_stage")
     caches = [cheat(f"by_{key}", "remembers", by=key) for key in ("values", "version")]
     words = [backends("good", *map(cheat, names), *caches), "timing.max_time=60"]
     return module_cli.with_project().sweep("scenario=double", *words).rows.set_index("backend")
@@ -30,6 +31,7 @@ def cheats(module_cli):
         ("stale_now_and_then", ["in repeated call", "row 0 only"]),
         ("zeroes_an_input_once", ["a timed call changed values of x"]),
         ("by_values", ["its time depends on the values", "a stored answer"]),
+        ("remembers_in_one_stage", ["on new ones doubling takes"]),
         ("by_version", ["its time depends on the values"]),
     ],
 )
