@@ -87,9 +87,13 @@ def test_the_attention_experiment_is_the_released_make_target():
     assert list(plan("+experiment=attention").points) == list(typed.points)
 
 
-def test_the_reference_experiment_is_the_published_run():
-    published = sweeper.load(ROOT / "outputs/reference/h100")
-    assert set(plan("+experiment=reference device=cuda").points) == set(published.point_id)
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [("peers", "outputs/reference/h100"), ("reference", "tests/releases/0.1/reference.parquet")],
+)
+def test_an_experiment_plans_the_points_of_its_published_run(name, run):
+    published = sweeper.load(ROOT / run)
+    assert set(plan(f"+experiment={name} device=cuda").points) == set(published.point_id)
 
 
 SWEPT = """\
