@@ -12,6 +12,7 @@ from sweeper.worker.check import full_precision, judge
 from sweeper.worker.cold import Rotation, rotation
 from sweeper.worker.failure import PointFailed
 from sweeper.worker.inputs import checksum
+from sweeper.worker.memory import cache_size
 from sweeper.worker.sampling import is_done, shortfall
 from sweeper.worker.timers import rest_for
 
@@ -120,3 +121,10 @@ def test_the_reference_runs_without_tf32_and_the_backend_keeps_it():
         assert matmul.fp32_precision == "tf32"
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(("name", "mib"), [("gfx942:sramecc+:xnack-", 288), ("NVIDIA H100", 4)])
+def test_the_cache_of_an_mi300_is_more_than_the_l2_that_it_reports(monkeypatch, name, mib):
+    gpu = SimpleNamespace(gcnArchName=name, L2_cache_size=4 * 2**20)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: gpu)
+    assert cache_size(SimpleNamespace(on_gpu=True, device=None)) == mib * 2**20
