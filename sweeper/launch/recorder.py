@@ -9,7 +9,7 @@ from sweeper.errors import ConfigError
 from sweeper.launch.execute import Execution
 from sweeper.launch.rows import Device, make_row
 from sweeper.masking import Mask
-from sweeper.plan.plan import Case
+from sweeper.plan.plan import BackendKey, Case
 from sweeper.results.point import Failure, PointResult, Provenance
 from sweeper.results.schema import FAILED
 from sweeper.results.store import Journal
@@ -28,7 +28,7 @@ class ResultRecorder:
         self._first = next((row for row in earlier if row["device_name"]), None)
         ok = (row for row in earlier if row["status"] == "ok")
         self._libraries = {(row["scenario"], row["backend"]): row["backend_version"] for row in ok}
-        self._crashes: Counter[tuple[str, str | None]] = Counter()
+        self._crashes: Counter[BackendKey] = Counter()
         self._lock = threading.Lock()
         self._journal = Journal(execution.folder)
 
@@ -71,9 +71,8 @@ class ResultRecorder:
     def close(self) -> None:
         self._journal.close()
 
-    def _backend_key(self, case: Case, point: str) -> tuple[str, str | None]:
-        backend = self.plan.jobs[case.job].backends[case.points[point]]
-        return backend.name, backend.target
+    def _backend_key(self, case: Case, point: str) -> BackendKey:
+        return case.backend_key(self.plan.jobs[case.job], point)
 
     def _compare(self, what: str, before: str | None, now: str | None) -> None:
         if before != now and what not in self._warned:

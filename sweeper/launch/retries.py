@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from sweeper.plan.plan import Case, Job
+from sweeper.plan.plan import BackendKey, Case, Job
 from sweeper.results.point import Failure, PointResult
-
-BackendKey = tuple[str, str | None]
 
 _RETRIED = ("error", "crashed", "oom")
 _MOST_WAITING = 64
@@ -41,11 +39,11 @@ class Retries:
         self._users.clear()
 
     def backend_started(self, job: Job, case: Case, point: str) -> None:
-        self._users.add(_backend_of(job, case, point))
+        self._users.add(case.backend_key(job, point))
 
     def postpone(self, job: Job, case: Case, point: str, result: PointResult) -> bool:
         """Whether `result` is set aside, for the point to be tried again."""
-        failure, backend = result.failure, _backend_of(job, case, point)
+        failure, backend = result.failure, case.backend_key(job, point)
         if not failure or failure.status not in _RETRIED or failure.is_final:
             return False
         if point in self._running or not self._users - {backend}:
@@ -67,8 +65,3 @@ class Retries:
         first = f"{retry.first.status}: {retry.first.reason.splitlines()[0]}"
         warning = f"tried again in a fresh worker: beside other backends it was {first}"
         return replace(result, warnings=[*result.warnings, warning])
-
-
-def _backend_of(job: Job, case: Case, point: str) -> BackendKey:
-    backend = job.backends[case.points[point]]
-    return backend.name, backend.target

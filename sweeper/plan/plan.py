@@ -8,6 +8,8 @@ from pydantic import PlainValidator
 
 from sweeper.contract import Shape, Work
 
+BackendKey = tuple[str, str | None]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
@@ -97,6 +99,11 @@ class Case:
 
     def shape(self, job: Job) -> Shape:
         return Shape(self.params, dtype=self.dtype, world_size=job.world_size, **job.geometry)
+
+    def backend_key(self, job: Job, point: str) -> BackendKey:
+        """Equal for the points of one backend, in whichever case or job."""
+        backend = job.backends[self.points[point]]
+        return backend.name, backend.target
 
     def overlaps(self, job: Job) -> bool:
         """Whether its calls are timed back to back. Collectives always are, as in nccl-tests."""
