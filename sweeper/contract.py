@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
 P = TypeVar("P")
+_GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim", "hidden")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Param:
 
 @dataclass(frozen=True)
 class Shape:
-    """What one point asks for. `shape["batch"]` is a parameter's value.
+    """What one point asks for. `shape["batch"]` is the value of a parameter or a model's field.
 
     The geometry is that of one tensor-parallel rank, and 0 where the scenario does not use it.
     """
@@ -53,11 +54,18 @@ class Shape:
     q_heads: int = 0
     kv_heads: int = 0
     head_dim: int = 0
+    v_head_dim: int = 0  # head_dim, unless the model has one of its own
     hidden: int = 0
     world_size: int = 1
+    fields: Mapping[str, Any] = field(default_factory=dict)  # the model's further ones
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "v_head_dim", self.v_head_dim or self.head_dim)
 
     def __getitem__(self, name: str) -> Any:
-        return self.params[name]
+        if name in self.params:
+            return self.params[name]
+        return getattr(self, name) if name in _GEOMETRY else self.fields[name]
 
     @property
     def element_size(self) -> int:
@@ -148,6 +156,9 @@ class Run:
     stages: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     # What must be done again whenever the lengths change. It is timed apart, as `plan_us`.
     plan: Callable[[], object] | None = None
+    # Where the call works in fewer bits than its inputs have, as in "rounds q to fp8". The row says
+    # so, is held to the scenario's `lossy_tolerance`, and still races.
+    lossy: str | None = None
 
     def __call__(self) -> Any:
         return self.call()
@@ -184,7 +195,8 @@ class Scenario(Generic[P]):
     # Called after the backend has run, on inputs that are as `fill` left them but for `writes`.
     reference: Callable[[P, Site], Expected | Sequence[Expected]]
 
-    # The model's fields that the scenario uses, of q_heads, kv_heads, head_dim and hidden.
+    # The model's fields that the scenario uses: q_heads, kv_heads, head_dim, v_head_dim, hidden,
+    # and any further ones that model files hold.
     geometry: tuple[str, ...] = ()
     # Returns the parameters that follow from the others, or raises ConfigError.
     resolve: Callable[[Shape], Mapping[str, Any]] | None = None
@@ -192,6 +204,10 @@ class Scenario(Generic[P]):
     fill_bound: Callable[[P, Site], None] | None = None
     # More values on which every backend must be right.
     input_sets: Callable[[Shape], Sequence[InputSet[P]]] | None = None
+    # What a backend's entry must accept for this shape, beyond the `opt_in` parameters.
+    opt_ins: Callable[[Shape], Sequence[str]] | None = None
+    # The tolerance for a `Run` that is `lossy`, or None if this shape gives it no cause to be.
+    lossy_tolerance: Callable[[Shape], float | None] | None = None
     # The side effects that a call must have. Any other change to an input makes it wrong...
     writes: Callable[[P], Sequence[Write]] | None = None
     # ...but for these inputs, which a call may destroy. They are zeroed for the timing.
