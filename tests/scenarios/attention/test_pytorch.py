@@ -1,14 +1,16 @@
 """The backends made of stock PyTorch."""
 
+import random
+
 import pytest
 import torch
-from torch.nn.attention.flex_attention import create_block_mask
 
 from sweeper import Unsupported
+from sweeper.scenarios.attention import chunks
 from sweeper.scenarios.attention.problems import DenseProblem
-from sweeper.scenarios.backends import flex, sdpa, sdpa_paged
+from sweeper.scenarios.backends import sdpa, sdpa_paged
 from tests.scenarios.attention import fakes
-from tests.scenarios.attention.support import case
+from tests.scenarios.attention.support import SCENARIOS, case, random_case
 
 GEOMETRIES = [(28, 4, 128), (71, 1, 64), (4, 4, 80), (4, 2, 96), (2, 1, 256)]
 PAGES = {"kv_lens": [1, 15, 16, 17, 32], "page_size": 16}
@@ -84,22 +86,20 @@ def test_packed_batches():
         built.verify(sdpa_paged.whole, batching="packed")
 
 
-@pytest.mark.parametrize(
-    ("queries", "keys"), [(2, 5), (128, 128), (512, 512), (300, 300), (130, 700), (256, 383)]
-)
-def test_the_flex_mask_is_the_one_torch_would_build(queries, keys):
-    def blocks(counts, indices):
-        return [set(row[:n].tolist()) for n, row in zip(counts[0, 0], indices[0, 0], strict=True)]
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_any_variant(name, seed, monkeypatch):
+    monkeypatch.setattr(chunks, "budget", lambda device: [2**21, 5000][seed % 2])
+    given = random_case(name, random.Random(f"{name} {seed}"))
+    if "kv_lens" not in given:
+        case(name, **given).verify(sdpa.dense)
+        return
+    case(name, **given).verify(sdpa_paged.whole)
+    case(name, **given).verify(sdpa_paged.pregathered, bound=True)
+    if name != "paged_prefill":
+        case(name, **given).verify(sdpa_paged.whole, batching="padded")
 
-    ours = flex.causal_mask(queries, keys, torch.device("cpu"))
-    theirs = create_block_mask(
-        lambda b, h, q, k: k <= q + keys - queries, None, None, queries, keys, device="cpu"
-    )
-    assert ours.to_dense().equal(theirs.to_dense())
-    seen = ours.mask_mod(0, 0, torch.arange(queries)[:, None], torch.arange(keys))
-    assert seen.equal(torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries))
-    unmasked = blocks(ours.full_kv_num_blocks, ours.full_kv_indices)
-    for row, least in enumerate(blocks(theirs.full_kv_num_blocks, theirs.full_kv_indices)):
-        assert least <= unmasked[row]
-        for column in unmasked[row]:
-            assert seen[128 * row :][:128, 128 * column :][:, :128].all()
+
+def test_a_pinned_kernel_declines_what_sdpa_cannot_do():
+    with pytest.raises(Unsupported, match="no argument for a soft cap"):
+        sdpa.pinned(case("decode", context=8, softcap=30).problem, kernel="flash")
