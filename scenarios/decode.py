@@ -14,7 +14,7 @@ def work(shape: Shape) -> Work:
 
 
 def allocate(site: Site) -> DenseProblem:
-    # The one query sees every key, so there is nothing to mask.
+    # No key comes after the one query, so a causal mask would hide nothing.
     return inputs.allocate_dense(site, site.shape["batch"], 1, site.shape["context"], causal=False)
 
 
@@ -24,7 +24,10 @@ SCENARIO = Scenario(
     params={
         "batch": Param("count", "requests", default=1),
         "context": Param("count", "tokens of each request", required=True),
+        **params.VARIANT,
     },
+    resolve=params.resolve_variant,
+    opt_ins=params.opt_ins,
     work=work,
     allocate=allocate,
     fill=inputs.fill_dense,

@@ -1,10 +1,11 @@
 """One decoding step of a ragged batch over a paged KV cache: store the new token, then attend."""
 
-from sweeper import Param, Scenario, Shape, Work
+from sweeper import Scenario, Shape, Work
 
 from .attention import inputs, params
+from .attention.cache_values import appended
 from .attention.input_sets import PAGED
-from .attention.reference import paged_decode_reference
+from .attention.reference import appending_reference
 from .attention.work import paged_work
 
 
@@ -17,25 +18,22 @@ SCENARIO = Scenario(
     geometry=params.GEOMETRY,
     params={
         "batch": params.RAGGED_BATCH,
-        "context": Param(
-            "count",
-            "tokens of the longest request, counting the new one",
-            maximum=params.MAX_LENGTH,
-            from_lengths=True,
-        ),
+        "context": params.CONTEXT,
         "spread": params.SPREAD,
-        "kv_lens": Param(
-            "lengths", "each request's tokens, counting the new one", maximum=params.MAX_LENGTH
-        ),
+        "kv_lens": params.KV_LENS,
         **params.PAGING,
+        **params.VARIANT,
+        "kv_dtype": params.KV_DTYPE,
     },
     trace="kv_lens",
     resolve=params.resolve_paged_decode,
+    opt_ins=params.opt_ins,
+    lossy_tolerance=params.lossy_tolerance,
     work=work,
     allocate=inputs.allocate_paged_decode,
-    fill=inputs.fill_paged_decode,
-    fill_bound=inputs.fill_paged_decode_q,
-    writes=inputs.appended,
+    fill=inputs.fill_paged,
+    fill_bound=inputs.fill_paged_q,
+    writes=appended,
     input_sets=PAGED.input_sets,
-    reference=paged_decode_reference,
+    reference=appending_reference,
 )

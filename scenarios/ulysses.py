@@ -20,12 +20,9 @@ from sweeper.scenarios.communication.problems import groups
 
 
 @dataclass(frozen=True)
-class Slice:
-    """One rank's tokens, with all heads. Backends never see it: they get a DenseProblem."""
+class Slice(DenseProblem):
+    """One rank's tokens, with all heads. Backends never see it: they get some heads, whole."""
 
-    q: Tensor  # [B, own tokens, Hq, D]
-    k: Tensor  # [B, own tokens, Hkv, D]
-    v: Tensor
     kv_draw: Tensor  # the draw that k and v are from: a bound keeps them while q is drawn anew
 
 
@@ -98,7 +95,7 @@ def drive(problem: Slice, site: Site, prepare: Callable[[DenseProblem], Run]) ->
 def allocate(site: Site) -> Slice:
     shape = site.shape
     q, k, v = (_empty(site, h, site.rank) for h in (shape.q_heads, shape.kv_heads, shape.kv_heads))
-    return Slice(q, k, v, kv_draw=torch.zeros(1, dtype=torch.int64))
+    return Slice(q, k, v, causal=False, kv_draw=torch.zeros(1, dtype=torch.int64))
 
 
 def fill(problem: Slice, site: Site) -> None:
@@ -124,7 +121,7 @@ def _rows(problem: Slice, site: Site) -> Rows:
     tokens = partition(site.shape)[site.rank].tokens
     token = torch.arange(tokens.start, tokens.stop, device=site.device)
     request = torch.arange(len(problem.q), device=site.device)[:, None]
-    return Rows(request, token, torch.full_like(token, site.shape["seq_len"]))
+    return Rows.of(problem, request, token, torch.full_like(token, site.shape["seq_len"] - 1))
 
 
 def _write_kv(problem: Slice, values: EqualScores) -> None:

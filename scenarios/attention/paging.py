@@ -9,7 +9,9 @@ from torch import Tensor
 
 from sweeper import Site
 
-from .problems import PagedDecodeProblem, PagedProblem
+from .problems import AppendingProblem, MlaDecodeProblem, PagedProblem
+
+FP8 = torch.float8_e4m3fn
 
 # Page 0, as in serving engines, and one among the shuffled pages. The order of keys does not matter
 # to attention, so without the second a lone request could be read without its page table.
@@ -62,24 +64,65 @@ def slots_of(problem: PagedProblem, requests: Tensor, positions: Tensor) -> Tens
     return pages.long() * page_size + positions % page_size
 
 
-def new_slots(problem: PagedDecodeProblem) -> Tensor:
-    """The slot of each request's new token."""
+def new_positions(problem: AppendingProblem) -> Tensor:
+    """[B,Sq]: where the new tokens belong."""
+    count = problem.q.shape[1] if isinstance(problem, MlaDecodeProblem) else 1
+    return problem.kv_lens[:, None] + torch.arange(-count, 0, device=problem.q.device)
+
+
+def new_slots(problem: AppendingProblem) -> Tensor:
+    """[B*Sq]: the slots of the new tokens."""
     requests = torch.arange(len(problem.kv_lens), device=problem.q.device)
-    return slots_of(problem, requests, problem.kv_lens - 1)
+    return slots_of(problem, requests[:, None], new_positions(problem)).flatten()
+
+
+def new_kv(problem: AppendingProblem) -> tuple[Tensor, Tensor]:
+    """Views of the new tokens, as [B,Sq,Hkv,D] and [B,Sq,Hkv,Dv]."""
+    if isinstance(problem, MlaDecodeProblem):
+        return problem.new_kv[:, :, None], problem.new_kv[:, :, None, : problem.latent_dim]
+    return problem.new_k[:, None], problem.new_v[:, None]
+
+
+def appends(problem: AppendingProblem) -> dict[str, tuple[Tensor, float]]:
+    """For each cache, by its name: the tokens [B*Sq,...] that it is to get, and its scale."""
+    if isinstance(problem, MlaDecodeProblem):
+        return {"kv_cache": (problem.new_kv.flatten(0, 1), problem.k_scale)}
+    return {
+        "k_cache": (problem.new_k, problem.k_scale),
+        "v_cache": (problem.new_v, problem.v_scale),
+    }
 
 
 def pools(problem: PagedProblem) -> tuple[Tensor, Tensor]:
-    """Views of the K and V caches as [slots,Hkv,D]."""
+    """Views of the K and V caches as [slots,Hkv,D] and [slots,Hkv,Dv]."""
     return problem.k_cache.flatten(0, 1), problem.v_cache.flatten(0, 1)
 
 
-def appender(problem: PagedDecodeProblem) -> Callable[[], None]:
+def quantised(values: Tensor, cache: Tensor, scale: float) -> Tensor:
+    """`values` as `cache` holds them."""
+    if cache.dtype != FP8:
+        return values
+    largest = torch.finfo(FP8).max
+    return (values / scale).clamp_(-largest, largest).to(FP8)
+
+
+def dequantised(stored: Tensor, scale: float, dtype: torch.dtype) -> Tensor:
+    return stored.to(dtype).mul_(scale) if stored.dtype == FP8 else stored
+
+
+def bits(stored: Tensor) -> Tensor:
+    """A view that all of torch's indexing takes. Little of it takes fp8."""
+    return stored.view(torch.uint8) if stored.dtype == FP8 else stored
+
+
+def appender(problem: AppendingProblem) -> Callable[[], None]:
     """The append in stock PyTorch, for backends that have none of their own."""
-    slots, (k_pool, v_pool) = new_slots(problem), pools(problem)
+    slots = new_slots(problem)
+    jobs = [(getattr(problem, name).flatten(0, 1), *new) for name, new in appends(problem).items()]
 
     def append() -> None:
-        k_pool.index_copy_(0, slots, problem.new_k)
-        v_pool.index_copy_(0, slots, problem.new_v)
+        for pool, new, scale in jobs:
+            bits(pool).index_copy_(0, slots, bits(quantised(new, pool, scale)))
 
     return append
 

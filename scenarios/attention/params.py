@@ -1,14 +1,41 @@
 """The parameters that attention scenarios share, and how a batch's lengths follow from them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from sweeper import ConfigError, Param, Shape
 
-GEOMETRY = ("q_heads", "kv_heads", "head_dim")
+GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim")
 MAX_BATCH = 2**16  # a row lists every request's length
 MAX_LENGTH = 2**31 - 1  # lengths and page tables are int32
 
+# In the worst row of a kernel that rounds q and its weights to e4m3. A fault scores 0.3 or more.
+_FP8_Q_TOLERANCE = 0.25
+
+SCALE = Param(
+    "number", "the factor on q.k (head_dim ** -0.5)", minimum=1e-4, maximum=100, opt_in=True
+)
+VARIANT = {
+    "window": Param(
+        "count", "a query sees so many keys, its own included", maximum=MAX_LENGTH, opt_in=True
+    ),
+    "chunk": Param(
+        "count", "a query sees the keys of its own chunk only", maximum=MAX_LENGTH, opt_in=True
+    ),
+    "softcap": Param(
+        "number", "scores become softcap * tanh(score / softcap)", maximum=1000, opt_in=True
+    ),
+    "sinks": Param("flag", "each head's softmax has one more logit", default=False, opt_in=True),
+    "scale": SCALE,
+}
+KV_DTYPE = Param(
+    "text",
+    "of the cache: fp8 is e4m3, and auto is the same as dtype",
+    default="auto",
+    choices=("auto", "fp8", "bf16", "fp16", "fp32"),
+    opt_in=True,
+)
 PAGING = {
     "page_size": Param(
         "count", "tokens in a page; 1 is a pool of token slots", default=1, maximum=MAX_LENGTH
@@ -26,16 +53,55 @@ SPREAD = Param(
     minimum=0,
     from_lengths=True,
 )
+CONTEXT = Param(
+    "count",
+    "tokens of the longest request, counting the new ones",
+    maximum=MAX_LENGTH,
+    from_lengths=True,
+)
+KV_LENS = Param("lengths", "each request's tokens, counting the new ones", maximum=MAX_LENGTH)
+
+
+def opt_ins(shape: Shape) -> list[str]:
+    """What a backend cannot be expected to take, though no parameter says so."""
+    return ["v_head_dim"] if shape.v_head_dim != shape.head_dim else []
+
+
+def lossy_tolerance(shape: Shape) -> float | None:
+    return _FP8_Q_TOLERANCE if shape.params.get("kv_dtype") == "fp8" else None
+
+
+def resolve_variant(shape: Shape) -> dict[str, Any]:
+    """A value that only spells out the default becomes the default, and so is the same point."""
+    resolved: dict[str, Any] = {}
+    scale, kv_dtype = shape.params.get("scale"), shape.params.get("kv_dtype")
+    if scale and math.isclose(scale, shape.head_dim**-0.5):
+        resolved["scale"] = None
+    if kv_dtype == shape.dtype:
+        resolved["kv_dtype"] = KV_DTYPE.default
+    elif kv_dtype not in (None, "auto", "fp8"):
+        raise ConfigError(
+            f"kv_dtype={kv_dtype} with dtype={shape.dtype}: a cache is fp8, or has the dtype of q"
+        )
+    return resolved
 
 
 def resolve_paged_decode(shape: Shape) -> dict[str, Any]:
+    return resolve_variant(shape) | _decode_lengths(shape)
+
+
+def resolve_paged_prefill(shape: Shape) -> dict[str, Any]:
+    return resolve_variant(shape) | _prefill_lengths(shape)
+
+
+def _decode_lengths(shape: Shape) -> dict[str, Any]:
     if shape["kv_lens"] is None:
         kv_lens = _spread_out(shape, "context", instead="kv_lens")
         return {"batch": len(kv_lens), "kv_lens": kv_lens}
     return _listed(shape, "kv_lens") | _agreed(shape, "context", max(shape["kv_lens"]), "kv_lens")
 
 
-def resolve_paged_prefill(shape: Shape) -> dict[str, Any]:
+def _prefill_lengths(shape: Shape) -> dict[str, Any]:
     q_lens, kv_lens, prefix = shape["q_lens"], shape["kv_lens"], shape["prefix"]
     if q_lens is None and kv_lens is None:
         q_lens = _spread_out(shape, "q_len", instead="q_lens")

@@ -8,6 +8,7 @@ A cache has q's dtype, or float8_e4m3fn. New tokens always have q's: to store on
 to divide it by the cache's scale, and round it.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -16,11 +17,28 @@ from .variant import Variant
 
 
 @dataclass(frozen=True)
-class Problem(Variant):
+class Problem(Variant, ABC):
     q: Tensor
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", self.scale or self.q.shape[-1] ** -0.5)
+
+    @property
+    @abstractmethod
+    def kv(self) -> tuple[Tensor, Tensor]:
+        """K and V, or their caches."""
+
+    @property
+    def kv_heads(self) -> int:
+        return self.kv[0].shape[-2]
+
+    @property
+    def v_head_dim(self) -> int:
+        return self.kv[1].shape[-1]
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        return (*self.q.shape[:-1], self.v_head_dim)
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,10 @@ class DenseProblem(Problem):
     k: Tensor  # [B,Skv,Hkv,D]
     v: Tensor  # [B,Skv,Hkv,Dv]
     causal: bool
+
+    @property
+    def kv(self) -> tuple[Tensor, Tensor]:
+        return self.k, self.v
 
 
 @dataclass(frozen=True)
@@ -45,6 +67,10 @@ class PagedDecodeProblem(Problem):
     new_k: Tensor  # [B,Hkv,D]
     new_v: Tensor  # [B,Hkv,Dv]
 
+    @property
+    def kv(self) -> tuple[Tensor, Tensor]:
+        return self.k_cache, self.v_cache
+
 
 @dataclass(frozen=True)
 class PagedPrefillProblem(Problem):
@@ -56,6 +82,10 @@ class PagedPrefillProblem(Problem):
     v_cache: Tensor  # [pages,page_size,Hkv,Dv]
     page_table: Tensor  # int32 [B,max_pages]; 0, a page of junk, past a request's end
     kv_lens: Tensor  # int32 [B], counting the query tokens
+
+    @property
+    def kv(self) -> tuple[Tensor, Tensor]:
+        return self.k_cache, self.v_cache
 
 
 @dataclass(frozen=True)
@@ -82,6 +112,10 @@ class MlaDecodeProblem(Problem):
     def v_cache(self) -> Tensor:
         """A view [pages,page_size,1,Dv]."""
         return self.kv_cache[:, :, None, : self.latent_dim]
+
+    @property
+    def kv(self) -> tuple[Tensor, Tensor]:
+        return self.k_cache, self.v_cache
 
 
 AppendingProblem = PagedDecodeProblem | MlaDecodeProblem

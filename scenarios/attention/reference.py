@@ -6,56 +6,65 @@ elements are all the memory it needs. Long prompts are checked on a sample of th
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from sweeper import Expected, Site
 
+from .cache_values import read_k, read_v
 from .chunks import budget, chunks
-from .paging import pools, slots_of
-from .problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
-from .rows import coordinates, dense_rows, paged_rows
+from .paging import new_kv, new_positions, slots_of
+from .problems import AppendingProblem, DenseProblem, PagedPrefillProblem, PagedProblem, Problem
+from .rows import Rows, coordinates, dense_rows, paged_rows
 
 CHECKED_PAIRS = 2**20  # every query row is checked, until rows x keys passes this,
 MIN_ROWS = 64  # but as many as this in each request,
 MAX_ROWS = 2**13  # until the whole batch has this many
 
-Block = tuple[Tensor, Tensor, Tensor]  # k and v [b,n,Hkv,D]; bool [b,R,n], the keys a row can't see
+# A sink can leave a row so small that fp16 has few bits for it. An error is held against elements
+# of at least this size.
+_FLOOR_UNDER_SINKS = 2e-4
+
+# k [b,n,Hkv,D] and v [b,n,Hkv,Dv]; bool [b,R,n], the keys that a row cannot see
+Block = tuple[Tensor, Tensor, Tensor]
 
 
-def attend(q: Tensor, blocks: Iterable[Block], kv_heads: int) -> Tensor:
-    """q [b,R,Hq,D] over all the blocks, in fp32. Every row must see a key of the first block."""
-    batch, rows, _, dim = q.shape
+def attend(q: Tensor, blocks: Iterable[Block], problem: Problem) -> Tensor:
+    """q [b,R,Hq,D] over all the blocks, by an online softmax in fp32."""
+    batch, rows, q_heads, dim = q.shape
     # [b,Hkv,group*R,D]: the query heads of one KV head are folded into its rows.
-    folded = _heads_first(q).view(batch, kv_heads, -1, dim) * dim**-0.5
-    out = torch.zeros_like(folded)
+    folded = _heads_first(q).view(batch, problem.kv_heads, -1, dim) * problem.scale
+    out = folded.new_zeros(*folded.shape[:-1], problem.v_head_dim)
     row_sum = torch.zeros_like(folded[..., :1])
-    row_max = torch.full_like(row_sum, -torch.inf)
+    row_max = torch.full_like(row_sum, torch.finfo(torch.float32).min)
+    if problem.sinks is not None:  # the softmax begins with one logit that has no value
+        row_max.view(batch, q_heads, rows).copy_(problem.sinks[:, None])
+        row_sum += 1
     for k, v, hidden in blocks:
-        scores = folded @ _heads_first(k).mT
-        scores.view(batch, -1, rows, k.shape[1]).masked_fill_(hidden[:, None], -torch.inf)
+        scores = problem.capped(folded @ _heads_first(k).mT)
+        scores.view(batch, q_heads, rows, -1).masked_fill_(hidden[:, None], -torch.inf)
         old_max, row_max = row_max, torch.maximum(row_max, scores.amax(-1, keepdim=True))
         weights, rescale = scores.sub_(row_max).exp_(), (old_max - row_max).exp_()
         row_sum = row_sum * rescale + weights.sum(-1, keepdim=True)
         out = out * rescale + weights @ _heads_first(v)
-    return (out / row_sum).view(batch, -1, rows, dim).transpose(1, 2)
+    return (out / row_sum).view(batch, q_heads, rows, -1).transpose(1, 2)
 
 
 def attend_dense(problem: DenseProblem, rows: Tensor) -> Tensor:
-    """The output [B,R,Hq,D] of the query tokens `rows` [R]."""
-    q, k, v = problem.q, problem.k, problem.v
-    (batch, queries, q_heads, dim), (keys, kv_heads) = q.shape, k.shape[1:3]
-    last = rows + (keys - queries) if problem.causal else torch.full_like(rows, keys - 1)
-    positions = torch.arange(keys, device=q.device)[None, None]
-    width = max(kv_heads * dim, q_heads * len(rows))  # a key's share of the largest temporary
-    parts = []
-    for group in chunks(batch, max(keys, dim) * width, q.device):
+    """The output [B,R,Hq,Dv] of the query tokens `rows` [R]."""
+    q, last = problem.q, dense_rows(problem).last[None, rows]
+    start = problem.k.shape[1] - problem.keys_seen(q.shape[1], problem.k.shape[1])
+    k, v = problem.k[:, start:], problem.v[:, start:]
+    positions = torch.arange(start, problem.k.shape[1], device=q.device)[None]
+    width, parts = _width(len(rows), problem), []
+    for group in chunks(len(q), max(k.shape[1], q.shape[-1]) * width, q.device):
         blocks = (
-            (k[group, block], v[group, block], positions[..., block] > last[:, None])
-            for block in chunks(keys, width, q.device)
+            (k[group, block], v[group, block], _hidden(positions[:, block], last, problem))
+            for block in chunks(k.shape[1], width, q.device)
         )
-        parts.append(attend(q[group, rows], blocks, kv_heads))
+        parts.append(attend(q[group, rows], blocks, problem))
     return torch.cat(parts)
 
 
@@ -63,37 +72,37 @@ def dense_reference(problem: DenseProblem, site: Site) -> Expected:
     batch, queries = problem.q.shape[:2]
     count = min(queries, _rows_to_check(batch, batch * problem.k.shape[1]))
     rows = sample_rows(torch.tensor([queries], device=site.device), count, site)[0]
-    values, places = attend_dense(problem, rows), coordinates(dense_rows(problem), problem.q)
-    return Expected(values, shape=problem.q.shape, index=(slice(None), rows), coordinates=places)
+    return _expected(attend_dense(problem, rows), problem, dense_rows(problem), (slice(None), rows))
 
 
-def paged_decode_reference(problem: PagedDecodeProblem, site: Site) -> Expected:
-    """Takes the new token from `new_k` and `new_v`, whatever a backend left in its slot."""
-    kv_lens, kv_heads = site.shape["kv_lens"], site.shape.kv_heads
-    seen = torch.zeros(1, 1, 1, dtype=torch.bool, device=site.device)
-    parts = []
-    for group in _groups([1] * len(kv_lens), site):
-        new = (problem.new_k[group, None], problem.new_v[group, None], seen)
-        old = _paged_blocks(problem, group, problem.kv_lens[group, None] - 2, site)
-        parts.append(attend(problem.q[group, None], chain([new], old), kv_heads))
-    return Expected(torch.cat(parts)[:, 0], coordinates=coordinates(paged_rows(problem), problem.q))
+def appending_reference(problem: AppendingProblem, site: Site) -> Expected:
+    """Takes the new tokens from the inputs, whatever a backend left in their slots."""
+    (new_k, new_v), last = new_kv(problem), new_positions(problem)
+    batch, count = last.shape
+    q, parts = problem.q.view(batch, count, *problem.q.shape[-2:]), []
+    spans = _spans([count] * batch, problem, site)
+    for group in _groups([count] * batch, spans, problem):
+        new = (new_k[group], new_v[group], _hidden(last[group], last[group], problem))
+        old = _paged_blocks(problem, group, last[group], max(spans[group]), unstored=count)
+        parts.append(attend(q[group], chain([new], old), problem))
+    return _expected(torch.cat(parts).reshape(problem.out_shape), problem, paged_rows(problem))
 
 
 def paged_prefill_reference(problem: PagedPrefillProblem, site: Site) -> Expected:
     most = _rows_to_check(len(problem.kv_lens), sum(site.shape["kv_lens"]))
     counts = [min(length, most) for length in site.shape["q_lens"]]
-    q_lens = problem.q_indptr.diff().long()
+    q_lens, spans = problem.q_indptr.diff().long(), _spans(site.shape["q_lens"], problem, site)
     checked, parts = [], []
-    for group in _groups(counts, site):
+    for group in _groups(counts, spans, problem):
         rows = sample_rows(q_lens[group], max(counts[group]), site)  # [b,R]
         tokens = problem.q_indptr[:-1][group, None] + rows
-        blocks = _paged_blocks(problem, group, rows + (problem.kv_lens - q_lens)[group, None], site)
-        out = attend(problem.q[tokens], blocks, site.shape.kv_heads)
+        last = rows + (problem.kv_lens - q_lens)[group, None]
+        blocks = _paged_blocks(problem, group, last, max(spans[group]), unstored=0)
+        out = attend(problem.q[tokens], blocks, problem)
         distinct = torch.arange(rows.shape[1], device=site.device) < q_lens[group, None]
         checked.append(tokens[distinct])
         parts.append(out[distinct])
-    index, places = (torch.cat(checked),), coordinates(paged_rows(problem), problem.q)
-    return Expected(torch.cat(parts), shape=problem.q.shape, index=index, coordinates=places)
+    return _expected(torch.cat(parts), problem, paged_rows(problem), (torch.cat(checked),))
 
 
 def sample_rows(lengths: Tensor, count: int, site: Site) -> Tensor:
@@ -120,30 +129,52 @@ def _heads_first(x: Tensor) -> Tensor:
     return x.transpose(1, 2).to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 
 
-def _width(rows: int, site: Site) -> int:
+def _expected(
+    values: Tensor, problem: Problem, rows: Rows, index: tuple[Any, ...] = ()
+) -> Expected:
+    floor = None if problem.sinks is None else _FLOOR_UNDER_SINKS * problem.v_head_dim**0.5
+    places = coordinates(rows, problem.q)
+    return Expected(values, shape=problem.out_shape, index=index, coordinates=places, floor=floor)
+
+
+def _hidden(positions: Tensor, last: Tensor, problem: Problem) -> Tensor:
+    """[b,R,n], for keys at `positions` [b,n] and rows that see up to the keys `last` [b,R]."""
+    return problem.hides(positions[:, None], last[..., None])
+
+
+def _width(rows: int, problem: Problem) -> int:
     """A key's share of the largest temporary: its copy in fp32, or its scores."""
-    return max(site.shape.kv_heads * site.shape.head_dim, site.shape.q_heads * rows)
+    q_heads, dim = problem.q.shape[-2:]
+    return max(problem.kv_heads * max(dim, problem.v_head_dim), q_heads * rows)
 
 
-def _groups(rows: Sequence[int], site: Site) -> Iterator[slice]:
+def _spans(q_lens: Sequence[int], problem: Problem, site: Site) -> list[int]:
+    """For each request, how many keys some query of it sees."""
+    requests = zip(q_lens, site.shape["kv_lens"], strict=True)
+    return [problem.keys_seen(queries, keys) for queries, keys in requests]
+
+
+def _groups(rows: Sequence[int], spans: Sequence[int], problem: Problem) -> Iterator[slice]:
     """Runs of requests that fit the budget when padded alike; a larger request stands alone."""
     start = longest = widest = 0
-    for request, (count, length) in enumerate(zip(rows, site.shape["kv_lens"], strict=True)):
-        keys, width = max(length, site.shape.head_dim), _width(count, site)
+    dim, limit = problem.q.shape[-1], budget(problem.q.device)
+    widths = {count: _width(count, problem) for count in set(rows)}
+    for request, (count, span) in enumerate(zip(rows, spans, strict=True)):
+        keys, width = max(span, dim), widths[count]
         longest, widest = max(longest, keys), max(widest, width)
-        if request > start and (request + 1 - start) * longest * widest > budget(site.device):
+        if request > start and (request + 1 - start) * longest * widest > limit:
             yield slice(start, request)
             start, longest, widest = request, keys, width
     yield slice(start, len(rows))
 
 
-def _paged_blocks(problem: PagedProblem, group: slice, last: Tensor, site: Site) -> Iterator[Block]:
-    """The cached keys of a group of requests, whose rows see up to the positions `last` [b,R]."""
-    requests = torch.arange(group.start, group.stop, device=site.device)[:, None]
-    longest = max(site.shape["kv_lens"][group])
-    for block in chunks(longest, _width(last.shape[1], site), site.device):
-        positions = torch.arange(block.start, block.stop, device=site.device)
-        slots = slots_of(problem, requests, positions).flatten()
-        shape = (len(requests), -1, *problem.k_cache.shape[2:])
-        k, v = (pool.index_select(0, slots).view(shape) for pool in pools(problem))
-        yield k, v, positions > last[..., None]
+def _paged_blocks(
+    problem: PagedProblem, group: slice, last: Tensor, span: int, unstored: int
+) -> Iterator[Block]:
+    """The last `span` keys of a group of requests, less the `unstored` ones at their ends."""
+    device, lengths = problem.q.device, problem.kv_lens[group, None]
+    requests = torch.arange(group.start, group.stop, device=device)[:, None]
+    for block in chunks(span - unstored, _width(last.shape[1], problem), device):
+        positions = lengths - span + torch.arange(block.start, block.stop, device=device)
+        slots = slots_of(problem, requests, positions.clamp(min=0))
+        yield read_k(problem, slots), read_v(problem, slots), _hidden(positions, last, problem)

@@ -11,47 +11,61 @@ the key, and be too large for 16 bits. There the score is capped, and `end_gain`
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from sweeper import Site
+
 from .chunks import chunks
-from .problems import DenseProblem
+from .problems import DenseProblem, Problem
+from .rows import Rows, batched, dense_rows
+
+
+def draw_q(problem: Problem, site: Site) -> None:
+    """Scores get unit variance, whatever the scale."""
+    std = problem.q.shape[-1] ** -0.5 / problem.scale
+    problem.q.normal_(std=std, generator=site.generator("q"))
 
 
 def steer(
-    q: Tensor, first: Tensor, last: Tensor, hidden: Tensor | None, visible: Tensor, draw: int
+    problem: Problem, rows: Rows, k_at: Callable[[Tensor, Tensor], Tensor], hides: bool, draw: int
 ) -> None:
-    """Steer q [...,Hq,D] in place.
-
-    `first` and `last` [...,Hkv,D] are the ends of the `visible` [...] keys that each query sees,
-    and `hidden` is the key after them. Their leading axes broadcast to those of q.
-    """
+    """Steer q in place. `k_at(request, position)` is [...,Hkv,D], or the last key if past it."""
+    q = batched(problem.q)
     q_heads, dim = q.shape[-2:]
-    kv_head = torch.arange(q_heads, device=q.device) // (q_heads // last.shape[-2])
-    log_keys = visible.float().log()[..., None, None]
-    # A hidden key needs less weight to show: an undominated head's output is near keys ** -0.5.
-    targets = ((last, log_keys + 1), (first, log_keys + 1), (hidden, log_keys / 2 + 1))
-    for turn, (keys, score) in enumerate(targets):
-        if keys is None:
-            continue
-        steered = slice((turn - bool(draw)) % 3, None, 3)  # so that a lone head meets both ends
-        heads, key = q[..., steered, :], keys.index_select(-2, kv_head[steered]).float()
-        lacking = score.clamp(max=_top_score(dim)) * dim**0.5 - (heads * key).sum(-1, keepdim=True)
-        # A narrow head's key can be near zero, and would need a huge query.
-        heads.addcmul_(key, lacking / key.square().sum(-1, keepdim=True).clamp(min=dim / 2))
+    kv_head = torch.arange(q_heads, device=q.device) // (q_heads // problem.kv_heads)
+    for tokens in chunks(q.shape[1], q[:, 0].numel(), q.device):
+        part = rows.part(tokens)
+        log_keys = part.visible.float().log()[..., None]
+        targets = [(part.last, log_keys + 1), (part.first, log_keys + 1)]
+        # A hidden key needs less weight to show: an undominated head's output is near keys ** -0.5.
+        targets += [(part.last + 1, log_keys / 2 + 1)] if hides else []
+        for turn, (position, score) in enumerate(targets):
+            steered = slice((turn - bool(draw)) % 3, None, 3)  # so that a lone head meets both ends
+            heads, keys = q[:, tokens, steered], k_at(part.request[..., 0], position[..., 0])
+            key = keys.index_select(-2, kv_head[steered]).float()
+            wanted = score.clamp(max=_top_score(dim)) / problem.scale
+            lacking = wanted - (heads * key).sum(-1, keepdim=True)
+            # A narrow head's key can be near zero, and would need a huge query.
+            heads.addcmul_(key, lacking / key.square().sum(-1, keepdim=True).clamp(min=dim / 2))
 
 
 def steer_dense(problem: DenseProblem, draw: int) -> None:
-    q, k = problem.q, problem.k
-    queries, keys = q.shape[1], k.shape[1]
-    for rows in chunks(queries, q[:, 0].numel(), q.device):
-        start, stop = keys - 1, keys  # of the rows' last visible keys
-        if problem.causal:
-            start, stop = keys - queries + rows.start, keys - queries + rows.stop
-        visible = torch.arange(start + 1, stop + 1, device=q.device)
-        hidden = k[:, visible.clamp(max=keys - 1)] if problem.causal else None
-        steer(q[:, rows], k[:, :1], k[:, start:stop], hidden, visible, draw)
+    def k_at(request: Tensor, position: Tensor) -> Tensor:
+        return problem.k[request, position.clamp(max=problem.k.shape[1] - 1)]
+
+    steer(problem, dense_rows(problem), k_at, problem.causal, draw)
+
+
+def draw_sinks(q_heads: int, keys: int, spread: float, site: Site) -> Tensor:
+    """Each weighs as much as `keys` scores of 0, or up to exp(`spread`) times that.
+
+    A sink near 0 would vanish among thousands of keys. The heads' sinks are evenly apart.
+    """
+    order = torch.randperm(q_heads, generator=site.generator("sinks"), device=site.device)
+    return math.log(keys) + (order + 0.5) * (spread / q_heads)
 
 
 def end_gain(keys: int, dim: int) -> float:

@@ -4,7 +4,7 @@ In order: `s = scale * q.k`; the soft cap; the mask; the softmax, with the sinks
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -49,10 +49,22 @@ class Variant:
             first = first + later * (later > 0)
         return first
 
+    def hides(self, key: Tensor, position: Tensor) -> Tensor:
+        """Whether a causal query at `position` cannot see `key`. The two broadcast together."""
+        return (key > position) | (key < self.first_key(position))
+
+    def most_keys(self, keys: int) -> int:
+        """The most that one query can see of so many."""
+        return min(keys, self.window or keys, self.chunk or keys)
+
+    def keys_seen(self, queries: int, keys: int) -> int:
+        """How many of a request's keys some query sees. They are its last ones."""
+        return keys - self.first_key(keys - queries) if self.is_local else keys
+
     def capped(self, scores: Tensor) -> Tensor:
         return self.softcap * torch.tanh(scores / self.softcap) if self.softcap else scores
 
 
-def variant_of(problem: Variant) -> dict[str, object]:
+def variant_of(problem: Variant) -> dict[str, Any]:
     """The keywords that give another problem the same variant."""
     return {name: getattr(problem, name) for name in Variant.__dataclass_fields__}

@@ -1,43 +1,66 @@
-"""The least that attention must compute and move."""
+"""The least that attention must compute and move. Only the keys that are seen count."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sweeper import Shape, Work
 
 from .paging import SPARE_PAGES, pages_for
+from .variant import Variant
 
 
-def pairs(queries: int, keys: int, causal: bool) -> int:
+def pairs(queries: int, keys: int, causal: bool, variant: Variant) -> int:
     """The (query, key) pairs of one request. A causal mask is aligned bottom-right."""
-    return queries * keys - (queries * (queries - 1) // 2 if causal else 0)
+    if not causal and not variant.is_local:
+        return queries * keys
+
+    def of_prompt(tokens: int) -> int:
+        chunks, rest = divmod(tokens, variant.chunk or tokens + 1)
+        return chunks * of_chunk(variant.chunk or 0) + of_chunk(rest)
+
+    def of_chunk(tokens: int) -> int:
+        widest = min(tokens, variant.window or tokens)
+        return tokens * widest - widest * (widest - 1) // 2
+
+    return of_prompt(keys) - of_prompt(keys - queries)
 
 
 def dense_work(shape: Shape, batch: int, queries: int, keys: int, causal: bool) -> Work:
-    return _work(shape, batch * pairs(queries, keys, causal), batch * queries, batch * keys)
-
-
-def paged_work(shape: Shape, q_lens: Sequence[int], appended: int = 0) -> Work:
-    kv_lens, page_size = shape["kv_lens"], shape["page_size"]
-    all_pairs = sum(pairs(q, kv, causal=True) for q, kv in zip(q_lens, kv_lens, strict=True))
-    pages = [pages_for(length, page_size) for length in kv_lens]
-    slots = (sum(pages) + SPARE_PAGES) * page_size
-    page_table_bytes = 4 * len(pages) * max(pages)
-    return replace(
-        _work(shape, all_pairs, sum(q_lens), sum(kv_lens), appended),
-        memory=_bytes(shape, sum(q_lens), slots + appended) + page_table_bytes,
-    )
-
-
-def _work(shape: Shape, all_pairs: int, q_tokens: int, kv_tokens: int, appended: int = 0) -> Work:
+    variant = Variant.of(shape)
+    seen, of_q = batch * variant.keys_seen(queries, keys), batch * queries * _q_token_bytes(shape)
     return Work(
-        flops=4 * shape.q_heads * shape.head_dim * all_pairs,
-        bytes=_bytes(shape, q_tokens, kv_tokens + appended),
-        columns={"kv_tokens": kv_tokens},
+        flops=batch * pairs(queries, keys, causal, variant) * _pair_flops(shape),
+        bytes=of_q + seen * _kv_token_bytes(shape),
+        memory=of_q + batch * keys * _kv_token_bytes(shape),
+        columns={"kv_tokens": batch * keys},
     )
 
 
-def _bytes(shape: Shape, q_tokens: int, kv_tokens: int) -> int:
-    """Of q and the output, and of K and V."""
-    heads = q_tokens * shape.q_heads + kv_tokens * shape.kv_heads
-    return 2 * heads * shape.head_dim * shape.element_size
+def paged_work(
+    shape: Shape, q_lens: Sequence[int], appended: int = 0, v_in_k: bool = False
+) -> Work:
+    variant, kv_lens, page_size = Variant.of(shape), shape["kv_lens"], shape["page_size"]
+    requests = list(zip(q_lens, kv_lens, strict=True))
+    seen = sum(variant.keys_seen(*request) for request in requests)
+    pages = [pages_for(length, page_size) for length in kv_lens]
+    slots, table_bytes = (sum(pages) + SPARE_PAGES) * page_size, 4 * len(pages) * max(pages)
+    of_q, kv_token = sum(q_lens) * _q_token_bytes(shape), _kv_token_bytes(shape, v_in_k)
+    return Work(
+        flops=sum(pairs(*request, True, variant) for request in requests) * _pair_flops(shape),
+        bytes=of_q + (seen + appended) * kv_token,
+        memory=of_q + (slots + appended) * kv_token + table_bytes,
+        columns={"kv_tokens": sum(kv_lens)},
+    )
+
+
+def _pair_flops(shape: Shape) -> int:
+    return 2 * shape.q_heads * (shape.head_dim + shape.v_head_dim)
+
+
+def _q_token_bytes(shape: Shape) -> int:
+    """Of q and the output."""
+    return shape.q_heads * (shape.head_dim + shape.v_head_dim) * shape.element_size
+
+
+def _kv_token_bytes(shape: Shape, v_in_k: bool = False) -> int:
+    size = 1 if shape.params.get("kv_dtype") == "fp8" else shape.element_size
+    return shape.kv_heads * (shape.head_dim + (0 if v_in_k else shape.v_head_dim)) * size

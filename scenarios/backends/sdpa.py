@@ -16,7 +16,10 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from sweeper import Run, Unsupported
 
+from ..attention.limits import require
 from ..attention.problems import DenseProblem
+from ..attention.variant import Variant
+from . import eager
 
 KERNELS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,
@@ -39,6 +42,7 @@ def pinned(problem: DenseProblem, kernel: str) -> Run:
     """One of KERNELS, on the problem as it stands."""
     if kernel not in KERNELS:
         raise ValueError(f"kernel={kernel} is not one of {', '.join(KERNELS)}")
+    require(not needs_eager(problem), "SDPA has no argument for a soft cap or sinks")
     return plan(problem, choice=partial(sdpa_kernel, KERNELS[kernel]), fold=False)
 
 
@@ -51,6 +55,29 @@ def expanded(problem: DenseProblem) -> Run:
 
 def cudnn_first() -> AbstractContextManager[Any]:
     return sdpa_kernel(list(KERNELS.values()), set_priority=True)
+
+
+def needs_eager(variant: Variant) -> bool:
+    return variant.softcap is not None or variant.sinks is not None
+
+
+def causal_flash(
+    variant: Variant, *inputs: Tensor | None, most_queries: int, most_keys: int
+) -> Tensor:
+    """The kernel behind `varlen_attn` and `causal_lower_right`, whose mask is aligned bottom-right.
+
+    `inputs` are q, k and v with tokens before heads, and the two indptrs of a packed batch or None.
+    """
+    out: Tensor = torch.ops.aten._flash_attention_forward(
+        *(*inputs, most_queries, most_keys),
+        dropout_p=0.0,
+        is_causal=True,
+        return_debug_mask=False,
+        scale=variant.scale,
+        window_size_left=variant.window and variant.window - 1,
+        window_size_right=variant.window and 0,
+    )[0]
+    return out
 
 
 def plan(
@@ -66,8 +93,12 @@ def plan(
     is the default wherever torch has no kernel made for grouped decoding, as folding then reads
     each KV head once instead of once for each query head.
     """
+    if needs_eager(problem):
+        return eager.plan(problem, mask)
     q, k, v = (x.transpose(1, 2) for x in (problem.q, problem.k, problem.v))  # [B,H,S,D]
-    queries, keys = q.shape[2], k.shape[2]
+    queries, end = q.shape[2], k.shape[2]
+    keys = problem.keys_seen(queries, end)
+    k, v = k[:, :, -keys:], v[:, :, -keys:]
     options: dict[str, Any]
     if fold is None:
         fold = not q.is_cuda or q.dtype == torch.float32
@@ -80,31 +111,36 @@ def plan(
         q = q.view(*k.shape[:2], -1, k.shape[3])  # [B,Hkv,group,D]
     grouped, causal = q.shape[1] > k.shape[1], problem.causal and queries > 1
 
-    if causal and queries < keys:  # is_causal would align the mask top-left
+    # is_causal has no window, and would align the mask top-left.
+    if causal and (queries < keys or problem.first_key(end - 1) > end - keys):
         with choice():
-            if q.is_cuda and can_use_flash_attention(SDPAParams(q, k, v, None, 0, False, grouped)):
-                return Run(partial(_flash_bottom_right, q, k, v), detail="flash")
-        mask, causal = q.new_full((queries, keys), HIDDEN).triu_(keys - queries + 1), False
+            params = SDPAParams(q, k, v, None, 0, False, grouped)
+            if q.is_cuda and not problem.chunk and can_use_flash_attention(params):
+                return Run(partial(_flash_bottom_right, q, k, v, problem), detail="flash")
+        positions = torch.arange(end - keys, end, device=q.device)
+        hidden = problem.hides(positions, positions[-queries:, None])
+        mask, causal = q.new_zeros(queries, keys).masked_fill_(hidden, HIDDEN), False
     options = {"attn_mask": mask, "is_causal": causal, "enable_gqa": grouped}
+    options["scale"] = problem.scale
+    out_shape = problem.out_shape
 
     def call() -> Tensor:
         with choice():
             out = scaled_dot_product_attention(q, k, v, **options)
-        return out.reshape(problem.q.shape) if fold else out.transpose(1, 2)
+        return out.reshape(out_shape) if fold else out.transpose(1, 2)
 
     with choice():
         kernel = _chosen_kernel(q, k, v, options)
     return Run(call, detail=kernel + ", folded" * fold + ", masked" * (mask is not None))
 
 
-def _flash_bottom_right(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def _flash_bottom_right(q: Tensor, k: Tensor, v: Tensor, problem: DenseProblem) -> Tensor:
     """What SDPA runs for `causal_lower_right`, whose mask object allocates Sq x Skv on the host."""
     dim = q.shape[-1]
     if dim % 8:
         q, k, v = (torch.nn.functional.pad(x, (0, -dim % 8)) for x in (q, k, v))
-    flash = torch.ops.aten._scaled_dot_product_flash_attention
-    out: Tensor = flash(q, k, v, is_causal=True, scale=dim**-0.5)[0]
-    return out[..., :dim].transpose(1, 2)
+    inputs = (*(x.transpose(1, 2) for x in (q, k, v)), None, None)
+    return causal_flash(problem, *inputs, most_queries=q.shape[2], most_keys=k.shape[2])[..., :dim]
 
 
 def _chosen_kernel(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Stock PyTorch on a paged cache: append, gather K and V, and attend.
+"""Stock PyTorch on a paged cache: append, gather the K and V that are seen, and attend.
 
 `batching` says how requests meet in calls: `padded` (one call; for decoding, or equal lengths),
 `packed` (one call of the kernel behind `varlen_attn`), `each` (a call each), or `auto`.
@@ -6,7 +6,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -17,9 +17,15 @@ from torch.backends.cuda import SDPAParams, can_use_flash_attention
 from sweeper import Run
 
 from ..attention.limits import require
-from ..attention.paging import appender, indptr, pools, slots_of
-from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedProblem
-from . import sdpa
+from ..attention.paging import appender, bits, indptr, pools, slots_of
+from ..attention.problems import (
+    DenseProblem,
+    MlaDecodeProblem,
+    PagedPrefillProblem,
+    PagedProblem,
+)
+from ..attention.variant import variant_of
+from . import eager, sdpa
 
 # From this mean length on, a prompt fills a GPU by itself, so a call for each request costs little
 # and lets torch use cuDNN, which takes no packed batch.
@@ -62,28 +68,39 @@ def pregathered(p: PagedProblem, batching: str = "auto", fold: bool | None = Non
 
 
 def _parts(p: PagedProblem, batching: str, plan: Callable[..., Run]) -> list[Part]:
-    kv_lens = p.kv_lens.tolist()
-    q_lens = [1] * len(p.q) if isinstance(p, PagedDecodeProblem) else p.q_indptr.diff().tolist()
-    paddable = max(q_lens) == 1 or len(set(zip(q_lens, kv_lens, strict=True))) == 1
+    kv_lens, q = p.kv_lens.tolist(), p.q.flatten(0, -3)  # [T,Hq,D]
+    if isinstance(p, PagedPrefillProblem):
+        q_lens = p.q_indptr.diff().tolist()
+        paddable = max(q_lens) == 1 or len(set(zip(q_lens, kv_lens, strict=True))) == 1
+    else:
+        q_lens, paddable = [len(q) // len(kv_lens)] * len(kv_lens), True
+    if isinstance(p, MlaDecodeProblem):  # SDPA would repeat the one KV head for each query head
+        plan = eager.plan
     if batching == "auto":
-        batching = _quickest(p.q, paddable, whole_prompts=q_lens == kv_lens, batch=len(q_lens))
+        batching = _quickest(p, paddable, whole_prompts=q_lens == kv_lens)
     if batching == "padded":
         require(paddable, "batching=padded needs one query a request, or equal lengths")
-        return [_padded(p, p.q, 0, kv_lens, plan)]
+        return [_padded(p, q, 0, kv_lens, plan)]
     if batching == "packed":
+        require(_is_packable(p), "batching=packed takes no chunk, soft cap, sinks or v_head_dim")
         return [_packed(p, q_lens, kv_lens)]
     if batching == "each":
         spans = enumerate(pairwise(accumulate(q_lens, initial=0)))
-        return [_padded(p, p.q[lo:hi], b, [kv_lens[b]], plan) for b, (lo, hi) in spans]
+        return [_padded(p, q[lo:hi], b, [kv_lens[b]], plan) for b, (lo, hi) in spans]
     raise ValueError(f"batching={batching} is not one of auto, padded, packed, each")
 
 
-def _quickest(q: Tensor, paddable: bool, whole_prompts: bool, batch: int) -> str:
+def _is_packable(p: PagedProblem) -> bool:
+    return not (p.chunk or sdpa.needs_eager(p)) and p.v_head_dim == p.q.shape[-1]
+
+
+def _quickest(p: PagedProblem, paddable: bool, whole_prompts: bool) -> str:
+    q = p.q
     if not q.is_cuda:
         return "each"  # no launches to save, and no padding to read
     if paddable:
         return "padded"
-    if whole_prompts and len(q) >= LONG_PROMPT * batch:
+    if not _is_packable(p) or (whole_prompts and len(q) >= LONG_PROMPT * len(p.kv_lens)):
         return "each"
     like = q[None, :1].transpose(1, 2)
     flash = can_use_flash_attention(SDPAParams(like, like, like, None, 0.0, False, False))
@@ -94,48 +111,83 @@ def _padded(
     p: PagedProblem, q: Tensor, first: int, kv_lens: list[int], plan: Callable[..., Run]
 ) -> Part:
     """The requests from `first` on, whose queries are `q`, as one dense batch."""
-    longest, ragged = max(kv_lens), min(kv_lens) < max(kv_lens)
-    requests = torch.arange(first, first + len(kv_lens), device=q.device)[:, None]
-    # Fused kernels want the rows of a mask aligned to 16 elements.
-    positions = torch.arange(longest + (-longest % 16 if ragged else 0), device=q.device)
-    mask = None
-    if ragged:
-        mask = ((positions >= p.kv_lens[requests]) * sdpa.HIDDEN).to(q.dtype)[:, None, None]
-    gather, k, v = _gatherer(p, slots_of(p, requests, positions.clamp(max=longest - 1)))
-    dense = DenseProblem(q.view(len(kv_lens), -1, *q.shape[1:]), k, v, causal=True)
-    return Part(gather, plan(dense, mask=mask))
+    q, device = q.view(len(kv_lens), -1, *q.shape[1:]), q.device
+    requests = torch.arange(first, first + len(kv_lens), device=device)[:, None]
+    lengths, queries, variant = p.kv_lens[requests], q.shape[1], variant_of(p)
+    if min(kv_lens) == max(kv_lens):
+        start = p.first_key(kv_lens[0] - queries)
+        start -= start % (p.chunk or 1)  # so that the chunks lie where they did
+        positions, mask = torch.arange(start, kv_lens[0], device=device), None
+    else:
+        longest = (
+            max(p.keys_seen(queries, keys) for keys in kv_lens) if p.is_local else max(kv_lens)
+        )
+        # Fused kernels want the rows of a mask aligned to 16 elements.
+        positions = p.first_key(lengths - queries) + torch.arange(
+            -(-longest // 16) * 16, device=device
+        )
+        own = lengths + torch.arange(-queries, 0, device=device)
+        mask = (p.hides(positions[:, None], own[..., None]) * sdpa.HIDDEN).to(q.dtype)[:, None]
+        variant |= {"window": None, "chunk": None}
+    gather, k, v = _gatherer(p, slots_of(p, requests, positions.clamp(max=max(kv_lens) - 1)))
+    dense = DenseProblem(q, k, v, causal=mask is None, **variant)
+    return Part(gather, plan(replace(dense, k_scale=1.0, v_scale=1.0), mask=mask))
 
 
 def _packed(p: PagedProblem, q_lens: list[int], kv_lens: list[int]) -> Part:
-    q_indptr, kv_indptr = indptr(p.kv_lens.new_tensor(q_lens)), indptr(p.kv_lens)
-    requests = torch.repeat_interleave(p.kv_lens)  # of each key
-    positions = torch.arange(len(requests), device=p.q.device) - kv_indptr[requests]
+    seen = [p.keys_seen(*request) for request in zip(q_lens, kv_lens, strict=True)]
+    counts = p.kv_lens.new_tensor(seen)
+    q_indptr, kv_indptr = indptr(p.kv_lens.new_tensor(q_lens)), indptr(counts)
+    requests = torch.repeat_interleave(counts)  # of each key
+    positions = (
+        torch.arange(len(requests), device=p.q.device) + (p.kv_lens - kv_indptr[1:])[requests]
+    )
     gather, k, v = _gatherer(p, slots_of(p, requests, positions))
-    inputs = (p.q, k, v, q_indptr, kv_indptr, max(q_lens), max(kv_lens))
-    flash = torch.ops.aten._flash_attention_forward  # its causal mask is aligned bottom-right
-    attend = partial(flash, *inputs, dropout_p=0.0, is_causal=True, return_debug_mask=False)
-    return Part(gather, Run(lambda: attend()[0], detail="flash, packed"))
+    inputs = (p.q, k, v, q_indptr, kv_indptr)
+    attend = partial(sdpa.causal_flash, p, *inputs, most_queries=max(q_lens), most_keys=max(seen))
+    return Part(gather, Run(attend, detail="flash, packed"))
 
 
 def _gatherer(p: PagedProblem, slots: Tensor) -> tuple[Callable[[], None], Tensor, Tensor]:
-    """A function that copies these slots of the caches into k and v [*slots.shape,Hkv,D]."""
-    k, v = (p.q.new_empty(*slots.shape, *p.k_cache.shape[2:]) for _ in "kv")
-    k_pool, v_pool = (pool.flatten(1) for pool in pools(p))
-    index, k_rows, v_rows = slots.flatten(), k.view(slots.numel(), -1), v.view(slots.numel(), -1)
+    """A function that copies these slots of the caches into k and v, and those two."""
+    k_pool, v_pool = pools(p)
+    gather_k, k = _gather_from(k_pool, p.k_scale, slots, p.q.dtype)
+    if isinstance(p, MlaDecodeProblem):
+        return gather_k, k, k[..., : p.latent_dim]
+    gather_v, v = _gather_from(v_pool, p.v_scale, slots, p.q.dtype)
 
     def gather() -> None:
-        torch.index_select(k_pool, 0, index, out=k_rows)
-        torch.index_select(v_pool, 0, index, out=v_rows)
+        gather_k()
+        gather_v()
 
     return gather, k, v
 
 
+def _gather_from(
+    pool: Tensor, scale: float, slots: Tensor, dtype: torch.dtype
+) -> tuple[Callable[[], None], Tensor]:
+    stored = pool.new_empty(*slots.shape, *pool.shape[1:])
+    values = stored.to(dtype)  # the same tensor, unless the cache is fp8
+    source, index, rows = (
+        bits(pool).flatten(1),
+        slots.flatten(),
+        bits(stored).view(slots.numel(), -1),
+    )
+
+    def gather() -> None:
+        torch.index_select(source, 0, index, out=rows)
+        if values is not stored:
+            values.copy_(stored).mul_(scale)
+
+    return gather, values
+
+
 def _append(p: PagedProblem) -> Callable[[], None]:
-    return appender(p) if isinstance(p, PagedDecodeProblem) else lambda: None
+    return (lambda: None) if isinstance(p, PagedPrefillProblem) else appender(p)
 
 
 def _joined(outputs: list[Tensor], p: PagedProblem) -> Tensor:
-    return (outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)).reshape(p.q.shape)
+    return (outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)).reshape(p.out_shape)
 
 
 def _detail(parts: list[Part]) -> str:

@@ -61,13 +61,10 @@ class LoadedBackend:
     def __init__(self, entry: Backend, context: CaseContext, backends: Backends) -> None:
         if entry.target is None:
             raise Unsupported(NOT_SERVED.format(scenario=context.job.scenario))
-        params = context.scenario.params
         torch_state.settle(context.ranks.device)
         self._function, self.isolation = backends.load(entry, context.ranks.on_gpu)
-        for name, param in params.items():
-            value = context.case.params.get(name, param.default)
-            if param.opt_in and value != param.default and name not in entry.accepts:
-                raise Unsupported(f"its entry does not accept {name}")
+        if lacking := [name for name in context.opt_ins if name not in entry.accepts]:
+            raise Unsupported(f"its entry does not accept {', '.join(lacking)}")
         self.entry, self._context = entry, context
         self._cleanups = ExitStack()  # what it does after each `yield`
 

@@ -37,6 +37,24 @@ class CaseContext:
         with blaming_the_scenario(self.job.scenario, "input_sets"):
             return list(declared(self.site.shape)) if declared else []
 
+    @cached_property
+    def opt_ins(self) -> list[str]:
+        """What a backend's entry must accept."""
+        scenario, values = self.scenario, self.case.params
+        names = [
+            name
+            for name, param in scenario.params.items()
+            if param.opt_in and values.get(name, param.default) != param.default
+        ]
+        with blaming_the_scenario(self.job.scenario, "opt_ins"):
+            return [*names, *(scenario.opt_ins(self.site.shape) if scenario.opt_ins else ())]
+
+    @cached_property
+    def lossy_tolerance(self) -> float | None:
+        declared = self.scenario.lossy_tolerance
+        with blaming_the_scenario(self.job.scenario, "lossy_tolerance"):
+            return declared(self.site.shape) if declared else None
+
     @property
     def graphed(self) -> bool:
         return self.case.mode == "graph"

@@ -27,6 +27,7 @@ class Checker:
         self.exact_error: float | None = None  # of a sparse backend in its exact setting
         self.checked_fraction, self.checked_calls = 0.0, 0
         self.had_empty_reference = False
+        self.tolerance = backend.entry.tolerance  # None is the dtype's own
         self._expected: Sequence[Expected] | None = None  # for the present values
         self._site, self._draws = context.site, zlib.crc32(point.encode()) << 16
         with blaming_the_scenario(context.job.scenario, "allocate"):
@@ -41,6 +42,11 @@ class Checker:
         """It renews all that the backend must read on every call."""
         scenario = self.context.scenario
         return (self.backend.entry.kind == "bound" and scenario.fill_bound) or scenario.fill
+
+    def allow_for_loss(self) -> None:
+        """For a call that works in fewer bits than its inputs have."""
+        if allowed := self.context.lossy_tolerance:
+            self.tolerance = max(self.tolerance or 0.0, allowed)
 
     def new_draw(self) -> int:
         """For values that no backend or reference has seen yet. It is the same on all ranks."""
@@ -78,14 +84,14 @@ class Checker:
             self.before.check_effects(must_write=entry.kind != "bound")
             # The reference runs only now, so that no freed memory held the answer during the call.
             self.expected = self._reference(input_set)
-            allowed = entry.tolerance if entry.exact_options is None else math.inf
+            allowed = self.tolerance if entry.exact_options is None else math.inf
             errors = self._compare(result, allowed, input_set)
         if entry.exact_options is not None:
             # A sparse backend's error on random data means little, so its exact setting is judged.
             self.before.restore_overwritten()
             result = self.call(self.backend.prepare(self.problem, entry.exact_options))
             with self.explaining(result, remark):
-                exact = self._compare(result, entry.tolerance, input_set)
+                exact = self._compare(result, self.tolerance, input_set)
             errors = replace(errors, tolerance=exact.tolerance)
             if input_set is None:
                 self.exact_error = max(self.exact_error or 0.0, exact.rel_error)
@@ -98,7 +104,7 @@ class Checker:
         """What the wrong rows of `result` have in common, if it has any."""
         self.expected = self._reference(input_set)
         try:
-            self._compare(result, self.backend.entry.tolerance, input_set)
+            self._compare(result, self.tolerance, input_set)
         except PointFailed as failed:
             return failed.failure.reason.splitlines()[-1]
         return None

@@ -117,6 +117,11 @@ def changed(problem: Any, before: Mapping[str, Tensor]) -> list[str]:
     return [name for name, old in before.items() if not torch.equal(checksum(now[name]), old)]
 
 
+def _equal(a: Tensor, b: Tensor) -> bool:
+    """`torch.equal` does not take fp8."""
+    return a.shape == b.shape and bool((a == b).all())
+
+
 class Snapshot:
     """The inputs before a call, held without a second copy of the large ones."""
 
@@ -141,7 +146,7 @@ class Snapshot:
             self._tensors[write.name][write.index] = old
 
     def worked_in_place(self) -> bool:
-        return any(not torch.equal(self._tensors[name], old) for name, old in self._saved.items())
+        return any(not _equal(self._tensors[name], old) for name, old in self._saved.items())
 
     def original(self) -> Any:
         """The problem, with the inputs that a call may destroy as they were before it."""
@@ -152,7 +157,7 @@ class Snapshot:
         for write, wanted, old in self._writes:
             tensor = self._tensors[write.name]
             written.append(tensor[write.index].clone())
-            if must_write and not torch.equal(written[-1], wanted):
+            if must_write and not _equal(written[-1], wanted):
                 raise PointFailed("wrong", f"the call did not store the new values in {write.name}")
             tensor[write.index] = old
         if names := ", ".join(changed(self._problem, self._sums)):

@@ -57,6 +57,9 @@ class Measurement:
         self.runs = [run := self._backend.prepare(self.checker.problem)]
         self.single: Callable[[], Any] = run  # one call, in the point's mode once it is warm
         self.result.backend_detail = None if run.detail is None else str(run.detail)
+        if run.lossy:
+            self.checker.allow_for_loss()
+            self.result.warnings.append(f"lossy: {run.lossy}")
         for stage in run.stages:
             if f"{stage}_us" in RESERVED or (stage == "plan" and run.plan):
                 raise ValueError(f"rename the stage '{stage}': {stage}_us is the whole call's")

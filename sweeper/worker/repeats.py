@@ -86,8 +86,8 @@ def _held_against(
     if first is not None and _is_identical(outputs, first):
         return first
     # Two right results may each be off by the tolerance, in opposite directions.
-    is_exact = not entry.tolerance and all(right.exact for right in checker.expected)
-    allowed = None if is_exact else 2 * (entry.tolerance or DTYPES[site.shape.dtype].tolerance)
+    is_exact = not checker.tolerance and all(right.exact for right in checker.expected)
+    allowed = None if is_exact else 2 * (checker.tolerance or DTYPES[site.shape.dtype].tolerance)
     try:
         if first is None:
             check.check_forms(result, checker.expected, site.dtype)

@@ -1,5 +1,6 @@
 """The closed form is right, and its inputs expose what random ones hide."""
 
+import random
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.scenarios.attention.support import case, requests, textbook
+from tests.scenarios.attention.support import (
+    SCENARIOS,
+    case,
+    random_case,
+    textbook,
+    textbook_output,
+)
 
 SUBTLE = {
     "skips_a_middle_key": "equal scores",
@@ -42,13 +49,23 @@ def sweep(cli, file, names, *words, heads=(4, 2, 32)):
     ],
 )
 def test_the_closed_form_is_what_a_textbook_computes(name, given, heads):
-    built = case(name, heads=heads, **given)
+    assert_closed_form(case(name, heads=heads, **given))
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_closed_form_of_any_variant(name, seed):
+    given = random_case(name, random.Random(f"{name} {seed}"))
+    assert_closed_form(case(name, **given | {"dtype": "fp32"}), atol=2e-4)
+
+
+def assert_closed_form(built, atol=1e-9):
     for draw, input_set in enumerate(built.scenario.input_sets(built.site.shape), start=1):
         site = replace(built.site, draw=draw)
         input_set.fill(built.problem, site)
-        right = torch.cat([textbook(*one) for one in requests(built.problem)])
-        closed = input_set.reference(built.problem, site).values.double().view(right.shape)
-        torch.testing.assert_close(closed, right, rtol=2**-8, atol=1e-9)
+        right = textbook_output(built.problem)
+        closed = input_set.reference(built.problem, site).values.double()
+        torch.testing.assert_close(closed, right, rtol=2**-8, atol=atol)
 
 
 def test_a_page_lost_from_16k_tokens(cli):

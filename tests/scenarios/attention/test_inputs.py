@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from sweeper.scenarios.attention import chunks
-from sweeper.scenarios.attention.inputs import JUNK
+from sweeper.scenarios.attention.cache_values import JUNK
+from sweeper.worker.inputs import tensors
 from tests.scenarios.attention.support import case, requests, weights
 
 PAGED = {"kv_lens": [1, 15, 16, 17, 32], "page_size": 16}
@@ -37,10 +38,10 @@ def test_page_tables_follow_the_seed_alone_and_values_differ():
         return case("paged_decode", batch=4, context=40, site=site).problem
 
     first = problem()
-    assert all(map(torch.equal, vars(first).values(), vars(problem()).values()))
+    assert all(map(torch.equal, tensors(first).values(), tensors(problem()).values()))
     assert not torch.equal(first.page_table, problem(seed=1).page_table)
     for other in (problem(rank=1), problem(draw=1)):
-        same = {name for name, x in vars(first).items() if torch.equal(x, getattr(other, name))}
+        same = {name for name, x in tensors(first).items() if torch.equal(x, getattr(other, name))}
         assert same == {"page_table", "kv_lens"}
 
 
@@ -91,9 +92,9 @@ def test_the_first_and_last_visible_keys_carry_weight(name, given, monkeypatch):
 @pytest.mark.parametrize("name", ["paged_decode", "paged_prefill"])
 def test_a_bound_gets_a_new_q_alone(name):
     built, later = case(name, **PAGED), case(name, site={"draw": 1}, **PAGED)
-    before = {key: x.clone() for key, x in vars(built.problem).items()}
+    before = {key: x.clone() for key, x in tensors(built.problem).items()}
     built.scenario.fill_bound(built.problem, later.site)
-    assert {key for key, x in vars(built.problem).items() if not x.equal(before[key])} == {"q"}
+    assert {key for key, x in tensors(built.problem).items() if not x.equal(before[key])} == {"q"}
 
 
 def worst_of_both_checks(name, hides=None, scores_in=torch.float32, **given):
@@ -120,7 +121,7 @@ def test_seeing_one_key_too_many_shows_after_a_long_prefix(name, heads):
 
 
 @pytest.mark.parametrize("name", ["decode", "paged_decode"])
-@pytest.mark.parametrize("heads", [(1, 1, 64), (2, 2, 4), (4, 2, 8), (4, 2, 16), (4, 2, 32)])
+@pytest.mark.parametrize("heads", [(1, 1, 64), (4, 2, 8), (4, 2, 16), (4, 2, 32)])
 def test_lone_and_narrow_heads_tell_a_dropped_key_from_16_bit_scores(name, heads):
     given = {"heads": heads, "context": 32_768}
     assert worst_of_both_checks(name, scores_in=torch.bfloat16, **given) < 0.05

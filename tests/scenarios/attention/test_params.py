@@ -5,6 +5,7 @@ import json
 import pytest
 
 from sweeper import ConfigError
+from sweeper.worker.inputs import tensors
 from tests.scenarios.attention.support import case, scenario, shape_of
 
 
@@ -36,7 +37,7 @@ def test_flops_count_the_visible_pairs(name, given, flops):
 
 def test_memory_counts_whole_pages():
     built = case("paged_decode", kv_lens=[1, 300], page_size=256)
-    inputs = sum(x.nbytes for x in vars(built.problem).values())
+    inputs = sum(x.nbytes for x in tensors(built.problem).values())
     declared = built.scenario.work(built.site.shape).memory
     assert declared == pytest.approx(inputs + built.problem.q.nbytes, rel=0.001)
 
