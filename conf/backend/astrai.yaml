@@ -4,6 +4,7 @@ astrai:
     dense_attention: sweeper.scenarios.backends.astrai:dense
     paged_decode: sweeper.scenarios.backends.astrai:paged_decode
     paged_prefill: sweeper.scenarios.backends.astrai:paged_prefill
+  accepts: [scale, kv_len]
   device: nvidia
   imports: astrai.extension
   package: astrai

@@ -3,6 +3,7 @@ sol_attn:
   prepare: {dense_attention: sweeper.scenarios.backends.sol_attn:dense}
   kind: approximate
   exact_options: {exact: true}
+  accepts: [scale]
   device: nvidia
   imports: sol_attn
   package: sol-attn

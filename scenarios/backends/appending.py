@@ -2,22 +2,53 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from importlib.util import find_spec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sweeper import Run
 
+from ..attention import paging
+from ..attention.problems import AppendingProblem
+from .architectures import capability
+from .operands import is_fp8
 
-def with_append(append: Callable[[], object], attend: Run) -> Run:
-    """The whole job: both are in the timed call."""
-
-    def call() -> Any:
-        append()
-        return attend.call()
-
-    return replace(attend, call=call)
+P = TypeVar("P", bound=AppendingProblem)
+Options = ParamSpec("Options")
+Append = Callable[[], object]
+Prepare = Callable[Concatenate[P, Options], Run]
 
 
-def after_append(append: Callable[[], object], attend: Run) -> Run:
-    """For an entry of `kind: bound`: the append is done now, and is not timed."""
-    append()
-    return attend
+def stock_appender(p: AppendingProblem) -> Append:
+    """Torch's append. An fp8 cache would take it several launches, where an engine has one."""
+    if not (is_fp8(p) and capability(p.q) >= (8, 9) and find_spec("triton")):
+        return paging.appender(p)
+    from ..kernels.fp8_append import appender
+
+    appends = paging.appends(p)
+    new, scales = zip(*appends.values(), strict=True)
+    return appender(paging.new_slots(p), new, [getattr(p, name) for name in appends], scales)
+
+
+def with_and_without_append(
+    attention: Prepare[P, Options], appender: Callable[[P], Append] = stock_appender
+) -> tuple[Prepare[P, Options], Prepare[P, Options]]:
+    """The `prepare` of the whole job, and that of its bound, which appends before it is timed."""
+
+    @wraps(attention)
+    def whole(p: P, /, *args: Options.args, **options: Options.kwargs) -> Run:
+        attend, append = attention(p, *args, **options), appender(p)
+
+        def call() -> Any:
+            append()
+            return attend.call()
+
+        return replace(attend, call=call)
+
+    @wraps(attention)
+    def bound(p: P, /, *args: Options.args, **options: Options.kwargs) -> Run:
+        attend = attention(p, *args, **options)
+        appender(p)()
+        return attend
+
+    return whole, bound

@@ -6,9 +6,15 @@ from torch import Tensor
 from ..attention.limits import require
 
 
-def require_architecture(q: Tensor, *majors: int) -> None:
-    """`majors` are of NVIDIA's compute capability: 9 is Hopper."""
+def capability(q: Tensor) -> tuple[int, int]:
+    """NVIDIA's compute capability, where 9 is Hopper; (0, 0) on any other device."""
+    is_nvidia = q.is_cuda and not torch.version.hip
+    return torch.cuda.get_device_capability(q.device) if is_nvidia else (0, 0)
+
+
+def require_architecture(q: Tensor, *majors: int, feature: str | None = None) -> None:
     if q.is_cuda:
-        major, minor = torch.cuda.get_device_capability(q.device)
+        major, minor = capability(q)
         listed = " or ".join(f"{number}.x" for number in majors)
-        require(major in majors, f"needs compute capability {listed}, not {major}.{minor}")
+        reason = f"needs compute capability {listed}, not {major}.{minor}"
+        require(major in majors, f"{feature} {reason}" if feature else reason)

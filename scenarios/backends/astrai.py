@@ -12,7 +12,13 @@ from sweeper import Run, Unavailable
 
 from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
 from ..attention.paging import indptr, pools, slots_of
-from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem, PagedProblem
+from ..attention.problems import (
+    DenseProblem,
+    PagedDecodeProblem,
+    PagedPrefillProblem,
+    PagedProblem,
+    Problem,
+)
 
 # Fixed in its kernels, and exported under names that change between versions.
 MAX_SPLITS = 32
@@ -20,7 +26,7 @@ Q_TILE_ROWS = 64
 
 
 def dense(p: DenseProblem) -> Run:
-    op, detail = _op("attn_decode" if p.q.shape[1] == 1 else "attn_prefill")
+    op, detail = _op(p, "attn_decode" if p.q.shape[1] == 1 else "attn_prefill")
     _check(p.q, p.k, p.v)
 
     def call() -> Tensor:
@@ -33,7 +39,7 @@ def dense(p: DenseProblem) -> Run:
 
 
 def paged_decode(p: PagedDecodeProblem) -> Run:
-    op, detail = _op("attn_paged_decode")
+    op, detail = _op(p, "attn_paged_decode")
     _check(p.q)
     (batch, heads, dim), cache = p.q.shape, _cache(p)
     tensors = {
@@ -47,7 +53,7 @@ def paged_decode(p: PagedDecodeProblem) -> Run:
 
 
 def paged_prefill(p: PagedPrefillProblem) -> Run:
-    op, detail = _op("attn_paged_prefill")
+    op, detail = _op(p, "attn_paged_prefill")
     _check(p.q)
     plan = partial(_tiles, p.q_indptr)
     inputs = (p.q, *_cache(p), p.q_indptr, *plan())
@@ -62,7 +68,7 @@ def _tiles(q_indptr: Tensor) -> tuple[Tensor, Tensor]:
     return request.int(), index.int()
 
 
-def _op(name: str) -> tuple[Callable[..., Tensor], str]:
+def _op(p: Problem, name: str) -> tuple[Callable[..., Tensor], str]:
     module: Any
     try:
         module, built_as = import_module("astrai.extension.kernel.attention"), "attention"
@@ -74,7 +80,11 @@ def _op(name: str) -> tuple[Callable[..., Tensor], str]:
         raise Unavailable(f"this AstrAI no longer has {name}; install commit 75304d0 or df8bb1d")
     if not import_module("astrai.extension").is_available(built_as):
         raise Unavailable("AstrAI's CUDA kernels did not load; build it with CSRC_KERNELS=true")
-    return getattr(module, name), f"{module.__name__}.{name}"
+    op = getattr(module, name)
+    if p.scale != p.q.shape[-1] ** -0.5:
+        require(built_as == "attention", "this AstrAI takes no scale; commit df8bb1d does")
+        op = partial(op, scale=p.scale)
+    return op, f"{module.__name__}.{name}"
 
 
 def _check(q: Tensor, *others: Tensor) -> None:

@@ -13,9 +13,9 @@ from torch import Tensor
 from sweeper import Run, Unsupported
 
 from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
-from ..attention.paging import appender
 from ..attention.problems import PagedDecodeProblem
-from .appending import after_append, with_append
+from .appending import with_and_without_append
+from .operands import empty_output
 
 
 class Layout(NamedTuple):
@@ -27,16 +27,6 @@ class Layout(NamedTuple):
     dtype: torch.dtype
 
 
-def paged_decode(p: PagedDecodeProblem) -> Run:
-    attend = _attention(p)
-    return with_append(appender(p), attend)
-
-
-def preappended(p: PagedDecodeProblem) -> Run:
-    attend = _attention(p)
-    return after_append(appender(p), attend)
-
-
 def _attention(p: PagedDecodeProblem) -> Run:
     import cudnn
 
@@ -45,7 +35,7 @@ def _attention(p: PagedDecodeProblem) -> Run:
     require_ampere(p.q)
     (batch, heads, dim), page_size = p.q.shape, p.k_cache.shape[1]
     require(page_size.bit_count() == 1, f"takes a page_size that is a power of 2, not {page_size}")
-    out = torch.empty_like(p.q)
+    out = empty_output(p)
     tensors = {
         "q": p.q.view(batch, heads, 1, dim),
         "k": p.k_cache.transpose(1, 2),
@@ -54,10 +44,10 @@ def _attention(p: PagedDecodeProblem) -> Run:
         "v_table": p.page_table.view(batch, 1, -1, 1),
         "q_lens": torch.ones_like(p.kv_lens).view(batch, 1, 1, 1),
         "kv_lens": p.kv_lens.view(batch, 1, 1, 1),
-        "out": out.view(batch, heads, 1, dim),
+        "out": out.view(batch, heads, 1, -1),
     }
     layouts = tuple(Layout(name, x.shape, x.stride(), x.dtype) for name, x in tensors.items())
-    (graph, nodes), handle = _graph(p.q.device, layouts), _handle(p.q.device)
+    (graph, nodes), handle = _graph(p.q.device, layouts, p.scale, p.window), _handle(p.q.device)
     bound = {nodes[name]: x for name, x in tensors.items()}
     workspace = p.q.new_empty(max(graph.get_workspace_size(), 1), dtype=torch.uint8)
 
@@ -69,8 +59,13 @@ def _attention(p: PagedDecodeProblem) -> Run:
     return Run(call, detail=f"cuDNN {cudnn.backend_version_string()}")
 
 
+paged_decode, preappended = with_and_without_append(_attention)
+
+
 @lru_cache(maxsize=4)  # building compiles a kernel, and every copy of the inputs asks for the same
-def _graph(device: torch.device, layouts: tuple[Layout, ...]) -> tuple[Any, dict[str, Any]]:
+def _graph(
+    device: torch.device, layouts: tuple[Layout, ...], scale: float, window: int | None
+) -> tuple[Any, dict[str, Any]]:
     """The built graph, and its tensors by name. The last layout is the output's."""
     import cudnn
 
@@ -85,11 +80,16 @@ def _graph(device: torch.device, layouts: tuple[Layout, ...]) -> tuple[Any, dict
         for x in inputs
     }
     shapes = {x.name: x.shape for x in inputs}
+    band = {  # unlike other libraries' windows, its left bound counts the query's own key
+        "diagonal_band_left_bound": window,
+        "diagonal_band_right_bound": 0,
+        "diagonal_alignment": cudnn.diagonal_alignment.BOTTOM_RIGHT,
+    }
     nodes["out"], _ = graph.sdpa(
         q=nodes["q"],
         k=nodes["k"],
         v=nodes["v"],
-        attn_scale=out.shape[-1] ** -0.5,
+        attn_scale=scale,
         generate_stats=False,
         use_padding_mask=True,
         seq_len_q=nodes["q_lens"],
@@ -97,6 +97,7 @@ def _graph(device: torch.device, layouts: tuple[Layout, ...]) -> tuple[Any, dict
         paged_attention_k_table=nodes["k_table"],
         paged_attention_v_table=nodes["v_table"],
         paged_attention_max_seq_len_kv=shapes["k_table"][2] * shapes["k"][2],
+        **(band if window else {}),
     )
     nodes["out"].set_output(True).set_dim(out.shape).set_stride(out.strides)
     nodes["out"].set_data_type(out.dtype)

@@ -1,97 +1,100 @@
-"""FlashInfer's batch wrappers: planned here, run in the timed call.
+"""FlashInfer's decode and prefill wrappers: planned here, run in the timed call.
 
-`backend` is FlashInfer's own argument (auto, fa2, fa3, ...). Lengths never change after planning,
-so the wrappers' `use_cuda_graph`, which pads the plan for new lengths, stays off.
+`backend` is FlashInfer's own argument (auto, fa2, fa3, ...).
 """
 
 import math
 from collections.abc import Callable
-from copy import copy
-from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from sweeper import Run, Unsupported
 
-from ..attention.limits import require, require_dtype, require_head_dim
-from ..attention.problems import DenseProblem, PagedDecodeProblem, PagedPrefillProblem
-from .appending import after_append, with_append
-from .architectures import require_architecture
-from .flashinfer_paging import HEAD_DIMS, PageList, appender, arange, page_list
+from ..attention.limits import require
+from ..attention.problems import (
+    DenseProblem,
+    PagedDecodeProblem,
+    PagedPrefillProblem,
+    PagedProblem,
+    Problem,
+)
+from . import flashinfer_sinks
+from .appending import with_and_without_append
+from .architectures import capability, require_architecture
+from .flashinfer_paging import PageList, appender, page_list
+from .flashinfer_wrappers import chosen, planned, require_heads, workspace
+from .operands import (
+    ROUNDS_Q,
+    arange,
+    empty_output,
+    head_dims,
+    is_fp8,
+    query_indptr,
+    window_left,
+)
 
-WORKSPACE_BYTES = 384 * 2**20  # fa2 prefill with many heads outgrows the recommended 128 MiB
 # Up to here `auto` means fa2, which packs a query group into one tile and splits the keys.
 # On Hopper FlashInfer would pick fa3, which does neither.
 SHORT_QUERIES = 16
 CUDA_CORE_GROUPS = (1, 2, 3, 4, 6, 8, 16)  # 0.7.8 has the last, and 0.6 does not
 
 
-def paged_decode(p: PagedDecodeProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
-    attend = _paged_decode(p, backend, tensor_cores)
-    return with_append(appender(p), attend)
+class Planned(NamedTuple):
+    wrapper: Any
+    plan: Callable[[], object]  # does the planning again
+    detail: str
 
 
-def preappended(p: PagedDecodeProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
-    attend = _paged_decode(p, backend, tensor_cores)
-    return after_append(appender(p), attend)
+def _paged_decode(p: PagedDecodeProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
+    _check(p, backend, tensor_cores)
+    if _only_prefill_serves(p):
+        return _paged_run(p, backend, _paged_prefill_wrapper(p, backend))
+    pages, page_size = page_list(p), p.k_cache.shape[1]
+    return _paged_run(p, backend, _decode_wrapper(p, pages, page_size, backend, tensor_cores))
+
+
+paged_decode, preappended = with_and_without_append(_paged_decode, appender)
 
 
 def paged_prefill(p: PagedPrefillProblem, backend: str = "auto") -> Run:
-    import flashinfer
-
-    _check(p.q, backend)
-    backend = _prefill_backend(backend, int(p.q_indptr.diff().max()))
-    wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(
-        workspace(p.q.device), kv_layout="NHD", backend=backend
-    )
-    batch = (p.q_indptr, *page_list(p), *_heads(p.q, p.k_cache), p.k_cache.shape[1])
-    plan = _plan(wrapper, *batch, causal=True, q_data_type=p.q.dtype)
-    out = torch.empty_like(p.q)  # else each call allocates and zeroes one
-    call = partial(wrapper.run, p.q, (p.k_cache, p.v_cache), out=out)
-    return Run(call, detail=_chosen(wrapper), plan=plan)
+    _check(p, backend)
+    return _paged_run(p, backend, _paged_prefill_wrapper(p, backend))
 
 
 def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> Run:
     """Requests are packed end to end: a view of most layouts, and a timed copy of the others."""
-    import flashinfer
+    from flashinfer import BatchPrefillWithRaggedKVCacheWrapper
 
-    _check(p.q, backend)
-    (batch, queries), keys = p.q.shape[:2], p.k.shape[1]
-    if queries == 1:
+    _check(p, backend, tensor_cores)
+    batch, queries = p.q.shape[:2]
+    if queries == 1 and not _only_prefill_serves(p):
         return _dense_decode(p, backend, tensor_cores)
     require(tensor_cores, "its CUDA-core kernel only decodes")
-    wrapper = flashinfer.BatchPrefillWithRaggedKVCacheWrapper(
-        workspace(p.q.device), kv_layout="NHD", backend=_prefill_backend(backend, queries)
+    sizes = (arange(batch + 1, p.q) * p.k.shape[1], *_heads(p))
+    causal = p.causal or queries == 1
+    wrapper, plan, detail = _prefill_wrapper(
+        BatchPrefillWithRaggedKVCacheWrapper, p, backend, sizes, causal
     )
-    starts = arange(batch + 1, p.q)
-    sizes = (starts * queries, starts * keys, *_heads(p.q, p.k))
-    plan = _plan(wrapper, *sizes, causal=p.causal, q_data_type=p.q.dtype)
-    out = p.q.new_empty(p.q.shape)
+    out, sinks = empty_output(p), flashinfer_sinks.arguments(p)
     packed_out = out.flatten(0, 1)
 
     def call() -> Tensor:
-        wrapper.run(p.q.flatten(0, 1), p.k.flatten(0, 1), p.v.flatten(0, 1), out=packed_out)
+        wrapper.run(p.q.flatten(0, 1), p.k.flatten(0, 1), p.v.flatten(0, 1), *sinks, out=packed_out)
         return out
 
-    return Run(call, detail=_chosen(wrapper), plan=plan)
-
-
-@cache
-def workspace(device: torch.device) -> Tensor:
-    """Scratch for split-KV. Calls run one after another, so all of them can share it."""
-    return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device=device)
+    return Run(call, detail=detail, plan=plan)
 
 
 def _dense_decode(p: DenseProblem, backend: str, tensor_cores: bool) -> Run:
-    batch, keys = p.k.shape[:2]
-    page_size = math.gcd(keys, 16)  # it splits keys between pages only, so one page will not do
-    count = keys // page_size
+    batch, length = p.k.shape[:2]
+    page_size = math.gcd(length, 16)  # it splits keys between pages only, so one page will not do
+    count = length // page_size
     last_page_len = torch.full((batch,), page_size, dtype=torch.int32, device=p.q.device)
     pages = PageList(arange(batch + 1, p.q) * count, arange(batch * count, p.q), last_page_len)
-    wrapper, plan, detail = _decode_wrapper(p.q, p.k, pages, page_size, backend, tensor_cores)
-    paged, out = (-1, page_size, *p.k.shape[2:]), p.q.new_empty(p.q.shape)
+    wrapper, plan, detail = _decode_wrapper(p, pages, page_size, backend, tensor_cores)
+    paged, out = (-1, page_size, *p.k.shape[2:]), empty_output(p)
     q, packed_out = p.q[:, 0], out[:, 0]
 
     def call() -> Tensor:
@@ -101,61 +104,97 @@ def _dense_decode(p: DenseProblem, backend: str, tensor_cores: bool) -> Run:
     return Run(call, detail=detail, plan=plan)
 
 
-def _paged_decode(p: PagedDecodeProblem, backend: str, tensor_cores: bool) -> Run:
-    _check(p.q, backend)
-    pages, page_size = page_list(p), p.k_cache.shape[1]
-    wrapper, plan, detail = _decode_wrapper(p.q, p.k_cache, pages, page_size, backend, tensor_cores)
-    call = partial(wrapper.run, p.q, (p.k_cache, p.v_cache), out=torch.empty_like(p.q))
-    return Run(call, detail=detail, plan=plan)
+def _paged_run(p: PagedProblem, backend: str, ready: Planned) -> Run:
+    q_dtype, sinks = _q_dtype(p, backend), flashinfer_sinks.arguments(p)
+    cache, out = (p.k_cache, p.v_cache), empty_output(p)  # else each call allocates and zeroes one
+    return Run(
+        lambda: ready.wrapper.run(p.q.to(q_dtype), cache, *sinks, v_scale=p.v_scale, out=out),
+        detail=ready.detail,
+        plan=ready.plan,
+        lossy=ROUNDS_Q if q_dtype != p.q.dtype else None,
+    )
 
 
 def _decode_wrapper(
-    q: Tensor, k: Tensor, pages: PageList, page_size: int, backend: str, tensor_cores: bool
-) -> tuple[Any, Callable[[], object], str]:
-    """A planned wrapper, the function that plans it again, and the kernel that it chose."""
-    import flashinfer
+    p: Problem, pages: PageList, page_size: int, backend: str, tensor_cores: bool
+) -> Planned:
+    from flashinfer import BatchDecodeWithPagedKVCacheWrapper
 
-    group = q.shape[-2] // k.shape[-2]
-    no_kernel = f"no CUDA-core kernel for groups of {group}"
-    require(tensor_cores or group in CUDA_CORE_GROUPS, no_kernel)
-    require(tensor_cores or backend in ("auto", "fa2"), f"{backend} has no CUDA-core kernel")
-    wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(
-        workspace(q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
+    heads, kv_heads, dim = _heads(p)
+    no_kernel = f"no CUDA-core kernel for groups of {heads // kv_heads}"
+    require(tensor_cores or heads // kv_heads in CUDA_CORE_GROUPS, no_kernel)
+    wrapper = BatchDecodeWithPagedKVCacheWrapper(
+        workspace(p.q.device), kv_layout="NHD", use_tensor_cores=tensor_cores, backend=backend
     )
-    dtypes = {"q_data_type": q.dtype, "kv_data_type": q.dtype}
     try:
-        plan = _plan(wrapper, *pages, *_heads(q, k), page_size, **dtypes)
+        plan = planned(wrapper, *pages, heads, kv_heads, dim, page_size, **_variant(p, backend))
     except RuntimeError as error:
         if "Unsupported group_size" in str(error):
             raise Unsupported(f"this FlashInfer has {no_kernel}") from error
         raise
-    return wrapper, plan, f"{_chosen(wrapper)}, tensor cores" if tensor_cores else "CUDA cores"
+    detail = f"{chosen(wrapper)}, tensor cores" if tensor_cores else "CUDA cores"
+    return Planned(wrapper, plan, detail)
 
 
-def _plan(wrapper: Any, *batch: Any, **options: Any) -> Callable[[], object]:
-    """Plans `wrapper`, and returns a function that does the same work again.
+def _paged_prefill_wrapper(p: PagedProblem, backend: str) -> Planned:
+    from flashinfer import BatchPrefillWithPagedKVCacheWrapper
 
-    That one plans a copy: `plan` replaces index tensors whose addresses a captured graph holds.
-    """
-    wrapper.plan(*batch, **options)
-    return partial(copy(wrapper).plan, *batch, **options)
+    dim, v_dim = head_dims(p)
+    if dim != v_dim:
+        require(backend != "fa3", "on a paged cache, fa3 needs V to be as wide as K")
+        backend = "fa2" if backend == "auto" else backend
+    sizes = (*page_list(p), *_heads(p), p.k_cache.shape[1])
+    return _prefill_wrapper(BatchPrefillWithPagedKVCacheWrapper, p, backend, sizes, causal=True)
 
 
-def _check(q: Tensor, backend: str) -> None:
-    require_dtype(q, "bf16", "fp16")
-    require_head_dim(q, HEAD_DIMS)
+def _prefill_wrapper(
+    kind: type, p: Problem, backend: str, sizes: tuple[Any, ...], causal: bool
+) -> Planned:
+    rows = query_indptr(p)
+    if backend == "auto" and rows.diff().max() <= SHORT_QUERIES:
+        backend = "fa2"
+    if backend == "auto" and p.sinks is not None:  # a custom kernel must name its family
+        backend = "fa3" if capability(p.q)[0] == 9 and not is_fp8(p) else "fa2"
+    custom = flashinfer_sinks.kernel(p, backend)
+    wrapper = kind(workspace(p.q.device), kv_layout="NHD", backend=backend, **custom)
+    options = {"head_dim_vo": p.v_head_dim, "causal": causal, **_variant(p, backend)}
+    return Planned(wrapper, planned(wrapper, rows, *sizes, **options), chosen(wrapper))
+
+
+def _variant(p: Problem, backend: str) -> dict[str, Any]:
+    """The keywords that every wrapper's `plan` takes."""
+    return {
+        "window_left": window_left(p),
+        "logits_soft_cap": p.softcap,
+        "sm_scale": p.scale * p.k_scale,
+        "q_data_type": _q_dtype(p, backend),
+        "kv_data_type": p.kv[0].dtype,
+        "o_data_type": p.q.dtype,
+    }
+
+
+def _check(p: Problem, backend: str, tensor_cores: bool = True) -> None:
+    require_heads(p)
+    require(p.sinks is None or not p.softcap, "its kernel for sinks has no soft cap")
     if backend == "fa3":
-        require_architecture(q, 9)
+        require_architecture(p.q, 9)
+        is_plain = p.sinks is None and not p.softcap
+        require(is_plain or not is_fp8(p), "on an fp8 cache, fa3 has no soft cap and no sinks")
+    if not tensor_cores:
+        require(backend in ("auto", "fa2"), f"{backend} has no CUDA-core kernel")
+        require(not _only_prefill_serves(p), "its CUDA-core kernel has no sinks or v_head_dim")
 
 
-def _prefill_backend(asked: str, most_queries: int) -> str:
-    return "fa2" if asked == "auto" and most_queries <= SHORT_QUERIES else asked
+def _only_prefill_serves(p: Problem) -> bool:
+    """On tensor cores the decode wrapper runs the prefill kernel too, but with fewer arguments."""
+    dim, v_dim = head_dims(p)
+    return p.sinks is not None or dim != v_dim
 
 
-def _chosen(wrapper: Any) -> str:
-    """What `auto` became. Only the decode wrapper of later releases says so in public."""
-    return str(getattr(wrapper, "resolved_backend", None) or getattr(wrapper, "_backend", "auto"))
+def _q_dtype(p: Problem, backend: str) -> torch.dtype:
+    """fa3 multiplies in the cache's dtype. The others widen the cache to q's."""
+    return p.kv[0].dtype if backend == "fa3" else p.q.dtype
 
 
-def _heads(q: Tensor, k: Tensor) -> tuple[int, int, int]:
-    return q.shape[-2], k.shape[-2], q.shape[-1]
+def _heads(p: Problem) -> tuple[int, int, int]:
+    return p.q.shape[-2], p.kv_heads, p.q.shape[-1]

@@ -1,13 +1,13 @@
 """A paged cache as FlashInfer describes it, and FlashInfer's append."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ..attention import paging
 from ..attention.problems import PagedDecodeProblem, PagedProblem
+from .appending import Append, stock_appender
+from .operands import arange, head_dims, is_fp8
 
 HEAD_DIMS = (64, 128, 256)
 
@@ -25,12 +25,13 @@ def page_list(p: PagedProblem) -> PageList:
     return PageList(paging.indptr(counts), p.page_table[owned], last % page_size + 1)
 
 
-def appender(p: PagedDecodeProblem) -> Callable[[], None]:
-    """One launch, or torch's two at a head_dim that FlashInfer's kernel lacks."""
+def appender(p: PagedDecodeProblem) -> Append:
+    """FlashInfer's kernel, where it fits. It copies bytes, so it cannot fill an fp8 cache."""
     from flashinfer import append_paged_kv_cache
 
-    if p.q.shape[-1] not in HEAD_DIMS:
-        return paging.appender(p)
+    dim, v_dim = head_dims(p)
+    if dim not in HEAD_DIMS or v_dim != dim or is_fp8(p):
+        return stock_appender(p)
     indptr, indices, last_page_len = page_list(p)
     requests, positions, caches = arange(len(p.q), p.q), p.kv_lens - 1, (p.k_cache, p.v_cache)
 
@@ -40,7 +41,3 @@ def appender(p: PagedDecodeProblem) -> Callable[[], None]:
         )
 
     return append
-
-
-def arange(count: int, like: Tensor) -> Tensor:
-    return torch.arange(count, dtype=torch.int32, device=like.device)

@@ -5,7 +5,6 @@ launch wherever the GPU has it.
 """
 
 from functools import cache, partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,22 +13,13 @@ from sweeper import Run
 
 from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.problems import PagedDecodeProblem
-from .appending import after_append, with_append
-from .architectures import require_architecture
+from .appending import with_and_without_append
+from .architectures import capability, require_architecture
 from .flashinfer_paging import HEAD_DIMS, appender
+from .operands import ROUNDS_Q, is_fp8, window_left
 
 WORKSPACE_BYTES = 256 * 2**20
 XQA_MAX_GROUP = 32
-
-
-def paged_decode(p: PagedDecodeProblem, kernel: str) -> Run:
-    attend = _attention(p, kernel)
-    return with_append(appender(p), attend)
-
-
-def preappended(p: PagedDecodeProblem, kernel: str) -> Run:
-    attend = _attention(p, kernel)
-    return after_append(appender(p), attend)
 
 
 def _attention(p: PagedDecodeProblem, kernel: str) -> Run:
@@ -38,27 +28,34 @@ def _attention(p: PagedDecodeProblem, kernel: str) -> Run:
     if kernel not in ("xqa", "trtllm-gen"):
         raise ValueError(f"kernel={kernel} is not one of xqa, trtllm-gen")
     require_dtype(p.q, "bf16", "fp16")
-    options: dict[str, Any] = {}
     if kernel == "xqa":
         _check_xqa(p)
+        # It takes q in 16 bits. On Hopper its kernel for an fp8 cache then rounds it.
+        q_dtype, rounds_q, options = p.q.dtype, is_fp8(p) and capability(p.q)[0] == 9, {}
     else:
         _check_trtllm_gen(p)
-        options["multi_ctas_kv_counter_buffer"] = _counters(p.q)
-    call = partial(
+        q_dtype, rounds_q = p.k_cache.dtype, is_fp8(p)
+        options = {"multi_ctas_kv_counter_buffer": _counters(p.q)}
+    attend = partial(
         trtllm_batch_decode_with_kv_cache,
-        query=p.q,
         kv_cache=(p.k_cache, p.v_cache),
         workspace_buffer=_workspace(p.q.device, kernel),
         block_tables=p.page_table,
         seq_lens=p.kv_lens,
         max_seq_len=int(p.kv_lens.max()),
-        bmm1_scale=p.q.shape[-1] ** -0.5,
+        bmm1_scale=p.scale * p.k_scale,
+        bmm2_scale=p.v_scale,
+        window_left=window_left(p),
+        sinks=p.sinks,
         out=torch.empty_like(p.q),
         kv_layout="NHD",
         backend=kernel,
         **options,
     )
-    return Run(call, detail=kernel)
+    return Run(lambda: attend(p.q.to(q_dtype)), detail=kernel, lossy=ROUNDS_Q if rounds_q else None)
+
+
+paged_decode, preappended = with_and_without_append(_attention, appender)
 
 
 def _check_xqa(p: PagedDecodeProblem) -> None:

@@ -24,6 +24,7 @@ def dense(p: DenseProblem, tau: float = 1.0, thresh_type: str = "diag", exact: b
 
     kernel, tokens = get_sol_attn_backend(p.q.device), p.q.shape[1]
     options: dict[str, Any] = {
+        "scale": p.scale,
         "tau": tau,
         "thresh_type": thresh_type,
         "kv_splits": 4 if kernel == "cute_sm90" and tokens >= SPLIT_FROM else 1,

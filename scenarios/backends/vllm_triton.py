@@ -3,7 +3,6 @@
 The kernel reads the lengths on the device, so there is nothing to plan.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,9 @@ from sweeper import Run
 
 from ..attention.limits import require, require_ampere, require_dtype
 from ..attention.paging import new_slots
-from ..attention.problems import PagedDecodeProblem, PagedPrefillProblem, PagedProblem
-from .appending import after_append, with_append
+from ..attention.problems import PagedDecodeProblem, PagedProblem
+from .appending import Append, with_and_without_append
+from .operands import ROUNDS_Q, is_fp8, query_indptr, window_left
 
 # As in vLLM 0.35: it splits the keys of short queries whose grid would have at most 128 blocks.
 SPLIT_UP_TO_BLOCKS = 128
@@ -23,25 +23,7 @@ SPLIT_UP_TO_QUERIES = 8
 SEGMENTS = 16
 
 
-def paged_decode(p: PagedDecodeProblem, segments: int = SEGMENTS) -> Run:
-    attend = _decode(p, segments)
-    return with_append(_appender(p), attend)
-
-
-def preappended(p: PagedDecodeProblem, segments: int = SEGMENTS) -> Run:
-    attend = _decode(p, segments)
-    return after_append(_appender(p), attend)
-
-
-def paged_prefill(p: PagedPrefillProblem, segments: int = SEGMENTS) -> Run:
-    return _attention(p, p.q_indptr, segments)
-
-
-def _decode(p: PagedDecodeProblem, segments: int) -> Run:
-    return _attention(p, torch.arange(len(p.q) + 1, dtype=torch.int32, device=p.q.device), segments)
-
-
-def _attention(p: PagedProblem, q_indptr: Tensor, segments: int) -> Run:
+def paged_prefill(p: PagedProblem, segments: int = SEGMENTS) -> Run:
     from vllm.v1.attention.ops.triton_unified_attention import unified_attention
 
     if segments < 1 or segments.bit_count() != 1:
@@ -49,10 +31,10 @@ def _attention(p: PagedProblem, q_indptr: Tensor, segments: int) -> Run:
     require_dtype(p.q, "bf16", "fp16")
     require(p.q.shape[-1] >= 32, f"takes head_dim 32 or more, not {p.q.shape[-1]}")
     require_ampere(p.q)
-    out, most_queries = torch.empty_like(p.q), int(q_indptr.diff().max())
+    out, q_indptr = torch.empty_like(p.q), query_indptr(p)
+    most_queries = int(q_indptr.diff().max())
     attend = partial(
         unified_attention,
-        q=p.q,
         k=p.k_cache,
         v=p.v_cache,
         out=out,
@@ -60,22 +42,41 @@ def _attention(p: PagedProblem, q_indptr: Tensor, segments: int) -> Run:
         max_seqlen_q=most_queries,
         seqused_k=p.kv_lens,
         max_seqlen_k=int(p.kv_lens.max()),
-        softmax_scale=p.q.shape[-1] ** -0.5,
+        softmax_scale=p.scale,
         causal=True,
-        window_size=(-1, -1),
         block_table=p.page_table,
-        softcap=0,
-        q_descale=None,
-        k_descale=None,
-        v_descale=None,
+        softcap=p.softcap or 0,
+        sinks=p.sinks,
+        **_mask(p),
+        **_descales(p),
         **_split_kv(p, most_queries, segments),
     )
 
     def call() -> Tensor:
-        attend()
+        attend(q=p.q.to(p.k_cache.dtype))  # vLLM rounds q for an fp8 cache
         return out
 
-    return Run(call)
+    return Run(call, lossy=ROUNDS_Q if is_fp8(p) else None)
+
+
+def _mask(p: PagedProblem) -> dict[str, Any]:
+    if not p.chunk:
+        return {"window_size": (window_left(p), 0 if p.window else -1)}
+    require(not p.window, "takes a window or a chunk, not both")
+    return {"window_size": (p.chunk - 1, 0), "chunk_lookback": 0}
+
+
+def _descales(p: PagedProblem) -> dict[str, Any]:
+    if not is_fp8(p):
+        return {"q_descale": None, "k_descale": None, "v_descale": None}
+    from vllm.platforms import current_platform
+    from vllm.v1.kv_cache_interface import KVQuantMode
+
+    is_native = current_platform.fp8_dtype() == p.k_cache.dtype
+    require(is_native and current_platform.has_device_capability(89), "this GPU has no e4m3")
+    q, k, v = _scalars(p, 1.0, p.k_scale, p.v_scale)
+    mode = KVQuantMode.FP8_PER_TENSOR  # in any other, it ignores the three
+    return {"q_descale": q, "k_descale": k, "v_descale": v, "kv_quant_mode": mode}
 
 
 def _split_kv(p: PagedProblem, most_queries: int, segments: int) -> dict[str, Any]:
@@ -94,9 +95,16 @@ def _split_kv(p: PagedProblem, most_queries: int, segments: int) -> dict[str, An
     }
 
 
-def _appender(p: PagedDecodeProblem) -> Callable[[], object]:
+def _appender(p: PagedDecodeProblem) -> Append:
     from vllm.v1.attention.ops.triton_reshape_and_cache_flash import triton_reshape_and_cache_flash
 
-    scale = p.q.new_ones((), dtype=torch.float32)  # read only for an fp8 cache
     tensors = (p.new_k, p.new_v, p.k_cache, p.v_cache, new_slots(p))
-    return partial(triton_reshape_and_cache_flash, *tensors, "auto", scale, scale)
+    stored_as = ("fp8" if is_fp8(p) else "auto", *_scalars(p, p.k_scale, p.v_scale))
+    return partial(triton_reshape_and_cache_flash, *tensors, *stored_as)
+
+
+def _scalars(p: PagedProblem, *values: float) -> list[Tensor]:
+    return [p.q.new_full((), value, dtype=torch.float32) for value in values]
+
+
+paged_decode, preappended = with_and_without_append(paged_prefill, _appender)

@@ -27,10 +27,10 @@ from tests.scenarios.attention import fakes
 from tests.scenarios.attention.support import case
 
 ADAPTERS = {
-    "flashinfer": (flashinfer_attention, {}),
-    "astrai_a": (astrai, {}),
-    "astrai_b": (astrai, {}),
-    **{f"flash{version}": (flash, {"version": version}) for version in (2, 3, 4)},
+    "flashinfer": (fakes.flashinfer, flashinfer_attention, {}),
+    "astrai_a": (partial(fakes.astrai, "A"), astrai, {}),
+    "astrai_b": (partial(fakes.astrai, "B"), astrai, {}),
+    **{f"flash{n}": (partial(fakes.flash, n), flash, {"version": n}) for n in (2, 3, 4)},
 }
 PAGED_ONLY = {
     "xqa": (fakes.flashinfer, flashinfer_trtllm, {"kernel": "xqa"}),
@@ -44,27 +44,11 @@ MIXED = {"q_lens": [1, 70, 5], "kv_lens": [300, 70, 17]}
 VIDEO = {"heads": (3, 3, 128), "q_len": 100, "causal": False}
 
 
-@pytest.fixture
-def install(monkeypatch):
-    def put(modules):
-        for name, module in modules.items():
-            monkeypatch.setitem(sys.modules, name, module)
-
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=0))
-    yield put
-    flashinfer_attention.workspace.cache_clear()
-    flashinfer_trtllm._workspace.cache_clear()
-    cudnn_paged._graph.cache_clear()
-    cudnn_paged._handle.cache_clear()
-
-
 @pytest.fixture(params=ADAPTERS)
-def adapter(request, install, tmp_path, monkeypatch):
+def adapter(request, install):
     """For a scenario's name, the `prepare` of one library."""
-    install(fakes.LIBRARIES[request.param]())
-    (tmp_path / "flash_attn_4-4.0.0.dist-info").mkdir()
-    monkeypatch.syspath_prepend(tmp_path)
-    module, options = ADAPTERS[request.param]
+    fake, module, options = ADAPTERS[request.param]
+    install(fake())
     return lambda name: partial(getattr(module, name if "paged" in name else "dense"), **options)
 
 
