@@ -6,6 +6,7 @@ defaults:
 
 # What to measure. A null here takes the scenario's on_gpu or on_cpu value, then the one noted.
 hf_config: null  # a config.json, a model's folder or a hub name, in place of `model`
+layers: null  # plain; all, or the name of one of the model's layer groups
 tp: 1
 backends: null
 baseline: null
@@ -52,5 +53,6 @@ summary: ""
 module: null
 models: null  # what a file wrote as `model: name` or `model: [names]`
 presets: {}
+leaves_out: null  # for a field of the model: what rows must say if the model has it
 on_gpu: {}
 on_cpu: {}

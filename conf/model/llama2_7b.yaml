@@ -3,3 +3,4 @@ q_heads: 32
 kv_heads: 32
 head_dim: 128
 hidden: 4096
+layers: 32

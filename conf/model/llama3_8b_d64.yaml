@@ -3,3 +3,4 @@ q_heads: 32
 kv_heads: 8
 head_dim: 64
 hidden: 4096
+layers: 32

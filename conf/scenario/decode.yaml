@@ -1,6 +1,8 @@
 summary: One query token for each request, over contiguous K and V
 module: sweeper.scenarios.decode:SCENARIO
 baseline: sdpa
+leaves_out:
+  kv_lora_rank: "the latent cache that it is served from, as K and V are expanded here: scenario=mla_decode measures that"
 on_gpu:
   l2: cold
   backends: [sdpa, sdpa_flash, triton, flashinfer, flash3]

@@ -10,9 +10,8 @@ from rich.table import Table
 from sweeper.config import application, command_line, placement
 from sweeper.config.backends import Registry
 from sweeper.config.overrides import literal
-from sweeper.config.settings import GEOMETRY
 from sweeper.errors import ConfigError
-from sweeper.plan.plan import Backend
+from sweeper.plan.plan import GEOMETRY, Backend
 from sweeper.worker.backend import why_unavailable
 
 _TITLES = {

@@ -1,10 +1,10 @@
 """What the conf/ folders offer, and Hydra's composition of it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException, MissingConfigException
@@ -15,8 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 from sweeper import targets
 from sweeper.config import folders, values
 from sweeper.config.hf_config import read_hf_config
-from sweeper.config.model import Model
-from sweeper.config.settings import FILE_KEYS, Geometry
+from sweeper.config.model import HEADS, VARIANT, Model
+from sweeper.config.model_file import read_model
+from sweeper.config.settings import FILE_KEYS, LATER_KEYS
 from sweeper.contract import Scenario
 from sweeper.errors import ConfigError, unknown
 from sweeper.results.schema import RESERVED
@@ -79,18 +80,29 @@ class Catalog:
             raise ConfigError(f"{file}: cannot load module {target}: {cause}") from error
         if not isinstance(scenario, Scenario):
             raise ConfigError(f"{file}: module {target} is not a sweeper.Scenario")
-        if taken := {*map(str.lower, scenario.params)} & {*RESERVED, *FILE_KEYS, *folders.GROUPS}:
+        ours = {*RESERVED, *FILE_KEYS, *folders.GROUPS} - LATER_KEYS
+        if taken := {*map(str.lower, scenario.params)} & ours:
             raise ConfigError(f"{target}: the parameter name '{taken.pop()}' is taken by sweeper")
+        if taken := {*scenario.geometry} & {*RESERVED, *VARIANT, "layers", "left_out"} - {*HEADS}:
+            raise ConfigError(f"{target}: the field name '{taken.pop()}' is taken by sweeper")
         return scenario
+
+    def models_with(self, fields: Collection[str]) -> list[str]:
+        names = []
+        for name in self.names("model"):
+            with suppress(ConfigError):  # a faulty file matters only to those who choose it
+                names += [name] * (self.model(name).geometry.keys() >= {*fields})
+        return names
 
     def _model(self, name: str) -> Model:
         keys = self.read(f"model/{name}")
         if "defaults" in keys or "${" in repr(keys):
             with hydra_errors():
                 config = self.loader.load_configuration(f"model/{name}", [], RunMode.RUN)
-                keys = cast(dict[str, Any], OmegaConf.to_container(config.model, resolve=True))
-        title, where = keys.pop("name", None) or name, str(self.file(f"model/{name}"))
-        return Model(str(title), values.read(Geometry, keys, where).model_dump(exclude_none=True))
+                OmegaConf.resolve(config.model)
+                keys = folders.unpacked(config.model)
+        title, file = keys.pop("name", None) or name, self.file(f"model/{name}")
+        return read_model(str(title), keys, lambda key: f"{file}: {key}")
 
 
 @contextmanager

@@ -16,14 +16,22 @@ from sweeper.config import values
 from sweeper.config.catalog import Catalog
 from sweeper.config.compose import Composition
 from sweeper.config.folders import bad_interpolation
+from sweeper.config.model import VARIANT
 from sweeper.config.origins import Level
-from sweeper.config.settings import COMMAND_LINE_KEYS, FILE_KEYS, SWEEPABLE_KEYS, Settings
+from sweeper.config.settings import (
+    COMMAND_LINE_KEYS,
+    FILE_KEYS,
+    LATER_KEYS,
+    SWEEPABLE_KEYS,
+    Settings,
+)
 from sweeper.contract import Param, Scenario
 from sweeper.errors import ConfigError, unknown
 from sweeper.plan import limits
 from sweeper.plan.axes import expand, size
 
 _REFERENCE = re.compile(r"(?<!\\)\$\{([\w.]+)\}")
+_OPEN_SECTIONS = ("env.", "options.", "model.")
 _LISTS_THAT_SWEEP = {  # even in a file, as in `nproc: [2, 4]`
     "tp": Param("count", "", maximum=limits.DIMENSION),
     "nproc": Param("count", "", maximum=limits.RANKS_PER_NODE),
@@ -43,20 +51,37 @@ class Combination:
     def name(self) -> str:
         return self.composition.scenario
 
+    def owns(self, key: str) -> bool:
+        """Whether the scenario has a parameter of this name."""
+        return key in map(str.lower, self.scenario.params)
+
 
 def combine(compositions: Sequence[Composition], catalog: Catalog) -> list[Combination]:
     scenarios = [catalog.scenario(one.scenario, one.plain["module"]) for one in compositions]
     all_params = {name.lower() for scenario in scenarios for name in scenario.params}
+    fields = {f"model.{name}" for scenario in scenarios for name in scenario.geometry}
     combinations: list[Combination] = []
     for scenario, composition in zip(scenarios, compositions, strict=True):
-        _check_keys(composition, {*map(str.lower, scenario.params)}, all_params)
-        axes = _setting_axes(composition)
+        its_params = {*map(str.lower, scenario.params)}
+        _check_model_keys(composition, COMMAND_LINE_KEYS | fields)
+        _check_keys(composition, its_params, all_params)
+        axes = _setting_axes(composition) | _later_keys(composition, its_params, all_params)
         if len(combinations) + size(axes) > limits.COMBINATIONS:
             swept = ", ".join(key for key in axes if axes[key][1:])
             limit = f"the limit of {limits.COMBINATIONS:,} combinations"
             raise ConfigError(f"the sweep over {swept} is over {limit}")
         combinations += (_apply(choice, composition, scenario, catalog) for choice in expand(axes))
     return combinations
+
+
+def _check_model_keys(composition: Composition, known: set[str]) -> None:
+    for key, (_, file) in composition.origins.items():
+        head, _, name = key.partition(".")
+        if head == "model" and name in VARIANT:
+            raise ConfigError(f"{composition.where(key)}: give {name}=, or list it in model.layers")
+        if head == "model" and name and key not in known:
+            advice = "a further field is for a scenario that names it in its `geometry`"
+            raise unknown("key", key, known, file or "", advice)
 
 
 def _check_keys(composition: Composition, its_params: set[str], all_params: set[str]) -> None:
@@ -71,7 +96,7 @@ def _check_keys(composition: Composition, its_params: set[str], all_params: set[
         axis = composition.axes.get(key)
         if level < Level.PARAMS or key.startswith("hydra") or (axis and axis.is_group):
             continue
-        if key not in COMMAND_LINE_KEYS | params and not key.startswith(("env.", "options.")):
+        if key not in COMMAND_LINE_KEYS | params and not key.startswith(_OPEN_SECTIONS):
             its = f"the parameters of {composition.scenario} are {', '.join(sorted(its_params))}"
             advice = f"{its}, and --help lists the other keys" if its_params else "see --help"
             raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "", advice)
@@ -102,12 +127,26 @@ def _setting_axes(composition: Composition) -> dict[str, list[Any]]:
     return axes
 
 
+def _later_keys(
+    composition: Composition, its_params: set[str], all_params: set[str]
+) -> dict[str, list[Any]]:
+    """Each is a single value: all that `layers` names are measured in one job."""
+    axis, keys = composition.axes.get("layers"), {key: composition.plain[key] for key in LATER_KEYS}
+    if axis:
+        keys["layers"] = [item for value in axis.values for item in values.listed(value)]
+    names = {str(name).lower() for name in values.listed(keys["layers"])}
+    if "layers" in all_params and not names <= {"plain", "all"}:  # it is another scenario's
+        keys["layers"] = None
+    return {key: [None if key in its_params else value] for key, value in keys.items()}
+
+
 def _apply(
     choice: dict[str, Any], composition: Composition, scenario: Scenario[Any], catalog: Catalog
 ) -> Combination:
     config, model, axes = dict(composition.plain), choice.pop("model"), composition.axes
     swept = {name: axes[name.lower()].values for name in scenario.params if name.lower() in axes}
     config |= {name.lower(): axis[0] for name, axis in swept.items()}
+    later = {key: choice.pop(key) for key in LATER_KEYS}
     for key, value in choice.items():
         head, _, tail = key.partition(".")
         if tail:
@@ -115,7 +154,9 @@ def _apply(
             value = section | {tail: value}
         config[head] = value
 
-    unresolved = config | {"sweeps": {k: swept[k] for k in swept if "${" in axes[k.lower()].text}}
+    sweeps = {k: swept[k] for k in swept if "${" in axes[k.lower()].text}
+    config |= {key: value for key, value in later.items() if value is not None}
+    unresolved = config | {"sweeps": sweeps}
     if "${" in repr(unresolved):
         # `${model.q_heads}` sees the model's whole geometry, though `model` holds only changes.
         changes = values.read(dict[str, Any], config["model"], composition.where("model"))
@@ -128,6 +169,7 @@ def _apply(
         config["model"] = {key: config["model"][key] for key in changes}
         swept |= config.pop("sweeps")
     keys = {key: config[key] for key in Settings.model_fields}
+    keys |= {key: None for key, value in later.items() if value is None}
     settings = values.read(Settings, keys, composition.where)
     return Combination(scenario, composition, model, settings, config, swept)
 

@@ -9,7 +9,7 @@ from typing import Any
 from sweeper.config import values
 from sweeper.config.hub import find_config
 from sweeper.config.json_object import once, parse_object
-from sweeper.config.model import Model
+from sweeper.config.model import LayerGroup, Model
 from sweeper.errors import ConfigError, brief
 from sweeper.plan import limits
 from sweeper.text import read_text
@@ -98,9 +98,7 @@ def read_hf_config(source: str, given: Mapping[str, int]) -> Model:
         causes = "; ".join(dict.fromkeys(unsettled.values()))
         needed = " ".join(f"model.{field}=N" for field in unsettled)
         raise ConfigError(f"{source} does not settle the geometry: {causes}.\nGive {needed}")
-    left_out = " and ".join(_left_out(block))
-    notes = (f"{name} has {left_out}, which the benchmark leaves out.",) if left_out else ()
-    return Model(name, geometry, notes)
+    return Model(name, geometry, (LayerGroup(name="full", left_out=tuple(_left_out(block))),))
 
 
 def _language_model(keys: dict[str, Any], source: str) -> _Block:

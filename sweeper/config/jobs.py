@@ -1,22 +1,23 @@
-"""Resolves one combination into the JobConfig that the planner takes."""
+"""Resolves one combination into what the planner takes: a JobConfig for each geometry."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
-from sweeper.config import values
+from sweeper.config import layers, model_file, values
 from sweeper.config.backends import Registry
 from sweeper.config.catalog import Catalog
 from sweeper.config.combinations import Combination
-from sweeper.config.model import Model, one_rank
+from sweeper.config.left_out import LeftOut
+from sweeper.config.model import Model
 from sweeper.config.origins import PARAMS, Level, flatten, under
 from sweeper.config.overrides import is_secret_key, key_of, literal
 from sweeper.config.placement import Cluster
 from sweeper.config.shapes import ShapeReader
 from sweeper.errors import ConfigError
 from sweeper.masking import is_secret
-from sweeper.plan.build import JobConfig, Note
-from sweeper.plan.plan import Job, Timing
+from sweeper.plan.build import JobConfig, Layers, Note
+from sweeper.plan.plan import GEOMETRY, Job, Timing
 
 _FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
 # The other keys are spelled out for each row, or must not pass to a command for one row.
@@ -27,14 +28,14 @@ _IN_RERUN = re.compile(
 _RULE = {"timing.precision", "timing.max_time"}
 
 
-def resolve_job(
+def resolve_jobs(
     combination: Combination, registry: Registry, device: str, cluster: Cluster, note: Note
-) -> JobConfig:
+) -> list[JobConfig]:
     settings, scenario = combination.settings, combination.scenario
-    model = _model(combination, registry.catalog) if scenario.geometry else None
-    for remark in model.notes if model else ():
-        note(remark)
-    geometry = one_rank(model, scenario.geometry, settings.tp) if model else {}
+    model, parts = _model(combination, registry.catalog), [(dict[str, Any](), [Layers()])]
+    if model:
+        parts = layers.by_geometry(model, combination, registry.catalog, note)
+    left_out = LeftOut(model, combination) if model and layers.uses_layers(combination) else None
 
     reader = ShapeReader(combination, device, note)
     shapes = list({repr(axes): axes for axes in reader.listed()}.values())
@@ -51,7 +52,7 @@ def resolve_job(
         module=combination.values["module"],
         columns={k: k + "_bytes" * (p.kind == "bytes") for k, p in scenario.params.items()},
         model=model.name if model else None,
-        geometry=geometry,
+        geometry={},
         tp=settings.tp if "q_heads" in scenario.geometry else None,
         backends=backends,
         baseline=registry.baseline(settings.on(device, "baseline"), backends, note),
@@ -66,16 +67,31 @@ def resolve_job(
         check_only=settings.check_only,
         rerun=_rerun(combination, registry.catalog, device, cluster),
     )
-    config = JobConfig(job, scenario, shapes, reader.swept, None, labels)
-    return replace(config, trace=reader.trace(config.all_shapes()))
+    config = JobConfig(job, scenario, shapes, reader.swept, None, labels, [], left_out)
+    trace = reader.trace(config.all_shapes())
+    return [
+        replace(config, job=replace(job, geometry=geometry), trace=trace, layers=groups)
+        for geometry, groups in parts
+    ]
 
 
-def _model(combination: Combination, catalog: Catalog) -> Model:
-    given = combination.settings.model.model_dump(exclude_none=True)
+def _model(combination: Combination, catalog: Catalog) -> Model | None:
+    def where(key: str) -> str:
+        return combination.composition.where(f"model.{key}")
+
+    keys = dict(combination.settings.model)
+    listed, given = keys.pop("layers", None), model_file.read_fields(keys, where)
+    if not combination.scenario.geometry:
+        return None
     if source := combination.settings.hf_config:
-        return catalog.hf_model(source, **given).altered(given)
-    model = catalog.model(combination.model)
-    return model.altered({k: value for k, value in given.items() if model.geometry.get(k) != value})
+        model = catalog.hf_model(source, **{key: given[key] for key in GEOMETRY if key in given})
+    else:
+        model = catalog.model(combination.model)
+        given = {key: value for key, value in given.items() if model.differs(key, value)}
+    if listed is None:
+        return model.altered(given)
+    groups = model_file.read_layers(listed, model.geometry | given, where)
+    return model.altered(given, () if groups == model.layers else groups)
 
 
 def _timing(combination: Combination, preset: str | None) -> Timing:

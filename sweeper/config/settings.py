@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from sweeper.config.values import Count, Flag, Number, Section, Text
+from sweeper.config.model_file import FIELDS
+from sweeper.config.values import Count, Flag, Number, Section, Text, listed
 from sweeper.environment import TORCHRUNS_OWN
 from sweeper.errors import brief
 from sweeper.plan import limits
@@ -24,13 +25,6 @@ def _check_variables(env: dict[str, str | None]) -> dict[str, str]:
         if TORCHRUNS_OWN.fullmatch(name):
             raise ValueError(f"{name} is torchrun's own: use nproc, nnodes, rdzv_endpoint")
     return {name: value for name, value in sorted(env.items()) if value is not None}
-
-
-class Geometry(Section, frozen=True):
-    q_heads: _Dimension | None = None
-    kv_heads: _Dimension | None = None
-    head_dim: _Dimension | None = None
-    hidden: _Dimension | None = None
 
 
 class TimingSettings(Section, frozen=True):
@@ -68,7 +62,9 @@ class RunSettings(Section, frozen=True):
 
 
 class Settings(DeviceSettings, RunSettings, frozen=True):
-    model: Geometry  # the fields that replace the model's own
+    model: dict[str, Any]  # the keys that replace the model's own
+    layers: Annotated[list[Text], BeforeValidator(listed), Field(min_length=1)] | None
+    leaves_out: dict[str, Text | None] | None
     hf_config: Text | None
     tp: _Dimension
     options: Annotated[dict[str, Any], _OrEmpty]
@@ -96,13 +92,14 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
         return getattr(fallbacks, key) if value is None else value
 
 
-GEOMETRY = tuple(Geometry.model_fields)
 SECTIONS = ("model", "timing", "env", "options")  # their keys are set one by one
-FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu"}
+FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu", "leaves_out"}
+# Release 0.1 left these names to parameters. In a scenario that has one, the key is the parameter.
+LATER_KEYS = {"layers", "leaves_out"}
 FILE_KEYS = {*Settings.model_fields, *FILE_ONLY_KEYS, "scenario"}
 COMMAND_LINE_KEYS = FILE_KEYS - FILE_ONLY_KEYS - {"env", "options"}  # as env.NAME and options.NAME
-COMMAND_LINE_KEYS |= {f"model.{key}" for key in GEOMETRY}
+COMMAND_LINE_KEYS |= {f"model.{key}" for key in (*FIELDS, "layers")}
 COMMAND_LINE_KEYS |= {f"timing.{key}" for key in TimingSettings.model_fields}
 # The others are no part of a point's identity, so sweeping them would give equal points.
 SWEEPABLE_KEYS = {"model", "hf_config", "tp", "nproc", "dtype", "mode", "l2", "env", "options"}
-SWEEPABLE_KEYS |= {"backends", "preset", "shapes", "only", "trace"}
+SWEEPABLE_KEYS |= {"backends", "preset", "shapes", "only", "trace", "layers"}

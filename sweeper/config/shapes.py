@@ -127,6 +127,10 @@ class ShapeReader:
         return ["eager"]
 
     def _axis(self, param: Param, value: object, where: str) -> list[Any]:
+        items = values.listed(value)
+        if param.opt_in and param.default is None and None in items:  # as in window=null,128
+            axes = ([None] if item is None else self._axis(param, item, where) for item in items)
+            return list(dict.fromkeys(item for axis in axes for item in axis))
         axis = values.axis(param, value, where)
         is_range = isinstance(value, str) and ".." in value and param.kind != "text"
         if is_range and values.axis(param, str(value).split("..")[1], where) != axis[-1:]:

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from sweeper.config.backends import Registry
 from sweeper.config.catalog import Catalog, hydra_errors
 from sweeper.config.combinations import Combination, combine
 from sweeper.config.compose import Composition
-from sweeper.config.jobs import resolve_job
+from sweeper.config.jobs import resolve_jobs
 from sweeper.config.origins import Level
 from sweeper.config.settings import RunSettings
 from sweeper.errors import ConfigError, unknown
@@ -54,8 +55,8 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     cluster = placement.read_cluster(run.nnodes, run.rdzv_endpoint)
 
     registry = Registry(catalog)
-    resolved = (resolve_job(one, registry, device, cluster, note) for one in combinations)
-    configs = list(within_limits(resolved))
+    resolved = (resolve_jobs(one, registry, device, cluster, note) for one in combinations)
+    configs = list(within_limits(chain.from_iterable(resolved)))
     _check_keys_are_used(combinations[0], configs, note)
     registry.check_whole_sweep([one.job for one in configs], "backends" in compositions[0].axes)
     env = _secrets(combinations, note)
@@ -125,6 +126,8 @@ def _check_keys_are_used(first: Combination, configs: Sequence[JobConfig], note:
         raise ConfigError(f"tp splits heads, and {first.name} has none: for ranks, give nproc=")
     if (given("model") or given("hf_config")) and not any(c.job.model for c in configs):
         note(f"The model is left out: {first.name} uses none.")
+    if given("layers") and first.settings.layers and not any(c.left_out for c in configs):
+        note(f"layers has no effect: {first.name} measures no attention layer.")
     if not any(config.shapes for config in configs):
         if not (known := {label for config in configs for label in config.labels}):
             raise ConfigError("only: no shape has a label")

@@ -37,7 +37,9 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
         "backend_options": json.dumps(backend.options, sort_keys=True),
         "kind": backend.kind,
         "overlap": case.overlaps(job),
+        "v_head_dim": job.geometry.get("head_dim") if "kv_heads" in job.geometry else None,
         **job.geometry,
+        "left_out": list(case.left_out) or None,
         "world_size": job.world_size,
         "env": json.dumps(job.env),
         "parameters": list(job.columns.values()),
@@ -76,5 +78,8 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
 def _rerun(job: Job, case: Case, backend: str) -> str:
     shape = case.given | ({"label": case.label} if case.label else {})
     words = [f"shapes=[{literal(shape)}]", f"backends=[{backend}]", f"dtype={case.dtype}"]
+    words += [f"{name}=null" for name, value in case.given.items() if value is None]
+    if case.layers:
+        words.append(f"layers={literal(case.layers if case.layers[1:] else case.layers[0])}")
     words += [f"mode={case.mode}", f"l2={case.l2}"]
     return shlex.join(["python", "-m", "sweeper", *job.rerun, *words])

@@ -1,12 +1,12 @@
 """Multiplies each job's axes out into cases and points."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from sweeper.contract import Scenario, Shape
+from sweeper.contract import Scenario
 from sweeper.errors import ConfigError, brief
 from sweeper.plan import identity, limits
 from sweeper.plan.axes import Axes, expand, size
@@ -15,6 +15,16 @@ from sweeper.plan.plan import Case, Job
 from sweeper.results.schema import RESERVED
 
 Note = Callable[[str], None]  # is told how sweeper read something, where a user should see that
+
+
+@dataclass(frozen=True)
+class Layers:
+    """One of a model's layer groups, or its plain form. Each shape is run for each of these."""
+
+    name: str | None = None
+    count: int | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)  # for those that a shape leaves open
+    is_group: bool = True
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,9 @@ class JobConfig:
     swept: Axes  # parameters that replace the shapes' own: for each, an axis for each Hydra job
     trace: Sequence[int] | None  # the lengths of the trace's first requests
     labels: set[str]  # of the listed shapes, also those that `only` left out
+    layers: Sequence[Layers]
+    # What a case leaves out of its model, by the names of its groups and its given parameters.
+    left_out: Callable[[Sequence[str], Mapping[str, Any]], Sequence[str]] | None
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -45,9 +58,10 @@ def within_limits(configs: Iterable[JobConfig]) -> Iterator[JobConfig]:
     for config in configs:
         ragged = any(param.kind == "lengths" for param in config.scenario.params.values())
         for axes in config.all_shapes():
-            points += size(axes) * len(config.job.backends)
+            shapes = size(axes) * len(config.layers)
+            points += shapes * len(config.job.backends)
             batches = axes.get(config.scenario.requests, [1]) if ragged else [0]
-            requests += size(axes) // len(batches) * sum(batches)
+            requests += shapes // len(batches) * sum(batches)
         if points > limits.POINTS:
             raise ConfigError(f"the plan has {points:,} points or more, over {limit}")
         if requests > limits.REQUESTS:
@@ -66,9 +80,10 @@ def build(configs: Iterable[JobConfig], note: Note) -> tuple[list[Job], list[Cas
             start = len(cases)
             for axes in config.shapes:
                 for shape in _shapes(config, {**axes, **swept}, note):
-                    if (case := _case(config, len(jobs), shape).without(planned)).points:
-                        planned.update(case.points)
-                        cases.append(case)
+                    for whole in _cases(config, len(jobs), shape):
+                        if (case := whole.without(planned)).points:
+                            planned.update(case.points)
+                            cases.append(case)
             if sizes := [case.work.message_bytes or 0 for case in cases[start:]]:
                 jobs.append(replace(config.job, max_bytes=max(sizes)))
     return jobs, cases
@@ -89,11 +104,29 @@ def _shapes(config: JobConfig, axes: Axes, note: Note) -> Iterator[dict[str, Any
         yield shape
 
 
+def _cases(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Iterator[Case]:
+    """A case for each layer group. Groups that come out alike share one, and add their counts."""
+    alike: dict[str, tuple[Case, list[Layers]]] = {}
+    for layers in config.layers:
+        case = _case(config, job_index, {**layers.params, **asked})
+        alike.setdefault(case.shape_id, (case, []))[1].append(layers)
+    for case, sharing in alike.values():
+        groups = [one for one in sharing if one.is_group]
+        names = [one.name for one in groups if one.name]
+        left_out = tuple(config.left_out(names, case.given)) if config.left_out else ()
+        if words := tuple(names or filter(None, [sharing[0].name])):
+            count = sum(one.count or 0 for one in groups) or None
+            case = replace(
+                case, layers=words, layer_group="+".join(names) or None, layer_count=count
+            )
+        yield replace(case, left_out=left_out) if left_out else case
+
+
 def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
     job, scenario = config.job, config.scenario
     given = {name: asked[name] for name in scenario.params if name in asked}
     params = {name: given.get(name, default) for name, default in config.defaults.items()}
-    shape = Shape(params, dtype=asked["dtype"], world_size=job.world_size, **job.geometry)
+    shape = job.shape(params, asked["dtype"])
     try:
         for name, param in scenario.params.items():
             if param.required and params[name] is None:

@@ -10,6 +10,8 @@ from sweeper.contract import Shape, Work
 
 BackendKey = tuple[str, str | None]
 
+GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim", "hidden")  # the attributes of a Shape
+
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
@@ -56,7 +58,7 @@ class Job:
     module: str
     columns: dict[str, str]  # the column of each of the scenario's parameters
     model: str | None
-    geometry: dict[str, int]
+    geometry: dict[str, Any]  # the fields that the scenario uses; v_head_dim only if it differs
     tp: int | None
     backends: list[Backend]
     baseline: str | None
@@ -81,6 +83,11 @@ class Job:
         """Equal for the jobs that one worker group can serve."""
         return repr((self.nproc, self.env, self.share_gpu))
 
+    def shape(self, params: dict[str, Any], dtype: str) -> Shape:
+        fields = dict(self.geometry)
+        own = {key: fields.pop(key) for key in GEOMETRY if key in fields}
+        return Shape(params, dtype=dtype, world_size=self.world_size, fields=fields, **own)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -96,9 +103,13 @@ class Case:
     label: str | None
     work: Annotated[Work, PlainValidator(lambda fields: Work(**fields))]  # as the scenario gave it
     points: dict[str, int]  # point_id -> place in the job's backends
+    layers: tuple[str, ...] = ()  # the value of the key `layers` that gives this case alone
+    layer_group: str | None = None
+    layer_count: int | None = None
+    left_out: tuple[str, ...] = ()  # of its model
 
     def shape(self, job: Job) -> Shape:
-        return Shape(self.params, dtype=self.dtype, world_size=job.world_size, **job.geometry)
+        return job.shape(self.params, self.dtype)
 
     def backend_key(self, job: Job, point: str) -> BackendKey:
         """Equal for the points of one backend, in whichever case or job."""

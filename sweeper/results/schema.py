@@ -29,7 +29,10 @@ def _columns(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
 _BEFORE_PARAMETERS = {
     "schema_version": _INT,
     **_columns(_TEXT, "run_id point_id shape_id scenario backend backend_options kind label model"),
-    **_columns(_INT, "q_heads kv_heads head_dim tp"),
+    **_columns(_INT, "q_heads kv_heads head_dim v_head_dim tp"),
+    "layer_group": _TEXT,
+    "layer_count": _INT,
+    "left_out": pa.list_(_TEXT),
     "dtype": _TEXT,
     **_columns(_INT, "world_size nnodes"),
     **_columns(_TEXT, "env mode l2"),
@@ -66,6 +69,7 @@ _AFTER_PARAMETERS = {
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 # Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
 _ADDED_LATER = {"overlap", "plan_us", "checked_calls"}
+_ADDED_LATER |= {"v_head_dim", "layer_group", "layer_count", "left_out"}
 RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 

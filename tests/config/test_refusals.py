@@ -43,7 +43,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("kv_lens=[3,0]", "request 1"),
         ("model.q_heads=30", "model.q_heads=30 is no multiple of model.kv_heads=8"),
         ("model=qwen2_7b tp=8", "tp=8 does not split"),
-        ("model=glob(gpt*)", "matches nothing"),
+        ("model=glob(bert*)", "matches nothing"),
         ("dtype=fp8", "unknown dtype 'fp8': choose from bf16, fp16, fp32"),
         ("dtype=fp64", "choose from bf16, fp16, fp32"),
         ("backends=[sageattention]", ", or give file.py:function"),
