@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from importlib.util import find_spec
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec
 
 from sweeper import Run
 
@@ -13,10 +13,9 @@ from ..attention.problems import AppendingProblem
 from .architectures import capability
 from .operands import is_fp8
 
-P = TypeVar("P", bound=AppendingProblem)
 Options = ParamSpec("Options")
 Append = Callable[[], object]
-Prepare = Callable[Concatenate[P, Options], Run]
+Prepare = Callable[Concatenate[Any, Options], Run]
 
 
 def stock_appender(p: AppendingProblem) -> Append:
@@ -31,12 +30,12 @@ def stock_appender(p: AppendingProblem) -> Append:
 
 
 def with_and_without_append(
-    attention: Prepare[P, Options], appender: Callable[[P], Append] = stock_appender
-) -> tuple[Prepare[P, Options], Prepare[P, Options]]:
+    attention: Prepare[Options], appender: Callable[[Any], Append] = stock_appender
+) -> tuple[Prepare[Options], Prepare[Options]]:
     """The `prepare` of the whole job, and that of its bound, which appends before it is timed."""
 
     @wraps(attention)
-    def whole(p: P, /, *args: Options.args, **options: Options.kwargs) -> Run:
+    def whole(p: AppendingProblem, /, *args: Options.args, **options: Options.kwargs) -> Run:
         attend, append = attention(p, *args, **options), appender(p)
 
         def call() -> Any:
@@ -46,7 +45,7 @@ def with_and_without_append(
         return replace(attend, call=call)
 
     @wraps(attention)
-    def bound(p: P, /, *args: Options.args, **options: Options.kwargs) -> Run:
+    def bound(p: AppendingProblem, /, *args: Options.args, **options: Options.kwargs) -> Run:
         attend = attention(p, *args, **options)
         appender(p)()
         return attend

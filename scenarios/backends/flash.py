@@ -87,8 +87,10 @@ def _mla_attention(p: MlaDecodeProblem, version: int) -> Run:
     require_deepseek_latent(p)
     require_architecture(p.q, 9)
     require(not is_fp8(p), "its MLA kernel takes no fp8 cache")
-    flash, widths = import_module(MODULES[3]), [p.latent_dim, p.q.shape[-1] - p.latent_dim]
-    (q_latent, q_rope), (latent, k_rope) = p.q.split(widths, -1), p.k_cache.split(widths, -1)
+    flash = import_module(MODULES[3])
+    (q_latent, q_rope), (latent, k_rope) = (
+        x.tensor_split([p.latent_dim], -1) for x in (p.q, p.k_cache)
+    )
     plan = _scheduler(flash, p, p.kv_lens, p.q.shape[1], dim=q_rope.shape[-1])
     options = {"qv": q_latent, "softmax_scale": p.scale, "causal": True, **_table(p, version)}
     options |= {"cache_seqlens": p.kv_lens, "scheduler_metadata": _call(plan)}

@@ -19,17 +19,17 @@ def _attention(p: MlaDecodeProblem, backend: str = "auto") -> Run:
     _check(p, backend)
     wrapper = BatchMLAPagedAttentionWrapper(workspace(p.q.device), backend=backend)
     pages, (_, queries, heads, dim) = page_list(p), p.q.shape
-    widths = [p.latent_dim, dim - p.latent_dim]
     plan = planned(
         wrapper,
         *(query_indptr(p), pages.indptr, pages.indices, p.kv_lens),
-        *(heads, *widths, p.kv_cache.shape[1]),
+        *(heads, p.latent_dim, dim - p.latent_dim, p.kv_cache.shape[1]),
         causal=queries > 1,
         sm_scale=p.scale,
         q_data_type=p.q.dtype,
         kv_data_type=p.kv_cache.dtype,
     )
-    views = (*p.q.view(-1, heads, dim).split(widths, -1), *p.kv_cache.split(widths, -1))
+    q, rotary_from = p.q.view(-1, heads, dim), [p.latent_dim]
+    views = (*q.tensor_split(rotary_from, -1), *p.kv_cache.tensor_split(rotary_from, -1))
     scales = {"ckv_scale": p.k_scale, "kpe_scale": p.k_scale} if is_fp8(p) else {}
     out = empty_output(p)
     packed_out = out.flatten(0, 1)

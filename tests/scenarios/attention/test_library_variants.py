@@ -193,3 +193,28 @@ def test_an_astrai_without_a_scale_declines_one(install):
 def test_sol_attn_takes_a_scale(backend):
     built = case("prefill", heads=(3, 3, 128), q_len=100, causal=False, scale=0.2)
     built.verify(backend("sol_attn", "prefill"), exact=True)
+
+
+def test_the_served_experiments_give_every_variant_to_ours_and_to_a_peer():
+    planned = plan("+experiment=served,served_fp8,served_mla device=cuda")
+    seen = set()
+    for one_case in planned.cases:
+        asked = {
+            name for name in VARIANTS if one_case.params.get(name) not in (None, False, "auto")
+        }
+        seen |= asked
+        job = planned.jobs[one_case.job]
+        taking = {one.name for one in job.backends if one.target and asked <= {*one.accepts}}
+        assert {"sdpa", "triton"} < taking
+    assert seen == {"window", "sinks", "scale", "kv_dtype"}
+
+
+def test_the_experiments_on_attention_calls_alone_share_their_lengths():
+    planned = plan("+experiment=peers_sinks,peers_fp8,peers_mla,peers_mla_prefill device=cuda")
+    batches = [
+        one_case.params["kv_lens"] for one_case in planned.cases if "kv_lens" in one_case.params
+    ]
+    sizes = [(len(lengths), lengths[0], lengths[-1]) for lengths in batches]
+    assert sorted(sizes) == sorted(
+        5 * [(1, 4096, 4096), (8, 4096, 2048), (32, 2048, 1024), (64, 8192, 4096)]
+    )
