@@ -41,6 +41,13 @@ def test_the_examples_of_experiments_plan(cli, monkeypatch):
     assert len(nightly.plan.jobs) == 4 and nightly.out.parent.name == "nightly"
 
 
+def test_the_example_of_a_model_plans(cli, monkeypatch):
+    write_examples(page("models-and-traces.md"), cli)
+    monkeypatch.chdir(cli.cwd)
+    cases = plan("scenario=decode model=hybrid batch=1 context=8").cases
+    assert [(case.layer_group, case.layer_count) for case in cases] == [("window", 20), ("full", 4)]
+
+
 def test_the_architecture_names_files_that_exist():
     named = re.findall(r"`([\w/]+(?:\.py|/))`", page("architecture.md"))
     folders = (ROOT, ROOT / "sweeper", ROOT / "sweeper/report")

@@ -9,15 +9,18 @@ from rich.table import Table
 
 from sweeper.config import application, command_line, placement
 from sweeper.config.backends import Registry
+from sweeper.config.model import ATTENTION, LayerGroup, Model
 from sweeper.config.overrides import literal
 from sweeper.errors import ConfigError
-from sweeper.plan.plan import GEOMETRY, Backend
+from sweeper.plan.plan import Backend
+from sweeper.report import formatting as fmt
 from sweeper.worker.backend import why_unavailable
 
+_SIZES = ("q_heads", "kv_heads", "head_dim", "hidden")
 _TITLES = {
     "scenarios": "Scenarios, and their parameters",
     "experiments": "Experiments, for +experiment=NAME",
-    "models": f"Models ({' / '.join(GEOMETRY)})",
+    "models": f"Models ({' / '.join(_SIZES)}), and the layer groups that layers=all runs",
     "backends": "Backends, on this machine",
 }
 
@@ -48,7 +51,7 @@ def main(argv: list[str]) -> int:
 def _describe(group: str, name: str, registry: Registry) -> Iterator[tuple[str, str]]:
     catalog = registry.catalog
     if group == "model":
-        yield name, " / ".join(str(catalog.model(name).geometry.get(key, "-")) for key in GEOMETRY)
+        yield name, _model(catalog.model(name))
     elif group == "experiment":
         yield name, str(catalog.read(f"experiment/{name}").get("summary") or "")
     elif group == "backend":
@@ -63,6 +66,21 @@ def _describe(group: str, name: str, registry: Registry) -> Iterator[tuple[str, 
             default = "" if param.default is None else f" (default {literal(param.default)})"
             yield f"    {key}", param.help + choices + default
         yield "    backends", ", ".join(registry.serving(scenario.interface))
+
+
+def _model(model: Model) -> str:
+    sizes = " / ".join(str(model.geometry.get(key, "-")) for key in _SIZES)
+    fields = fmt.settings(pair for pair in model.geometry.items() if pair[0] not in _SIZES)
+    if len(model.layers) == 1 and not (model.layers[0].variant or model.layers[0].geometry):
+        count = model.layer_count
+        return "; ".join(filter(None, [sizes, count and fmt.counted(count, "layer"), fields]))
+    return "\n".join(["; ".join(filter(None, [sizes, fields])), *map(_layers, model.layers)])
+
+
+def _layers(group: LayerGroup) -> str:
+    what = fmt.settings([*group.geometry.items(), *group.variant.items()])
+    what = what if group.kind == ATTENTION else "not measured"
+    return f"  {fmt.setting(fmt.LAYERS, fmt.layers(group.name, group.count))}: {what or 'plain'}"
 
 
 def _state(backend: Backend) -> str:

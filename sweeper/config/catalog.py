@@ -30,7 +30,7 @@ class Catalog:
         # Many jobs share each of these.
         self.names = cache(loader.get_group_options)
         self.model = cache(self._model)
-        self.hf_model = cache(lambda source, **given: read_hf_config(source, given))
+        self.hf_model = cache(lambda source, *flag, **given: read_hf_config(source, given, *flag))
 
     @cached_property
     def primary_groups(self) -> set[str]:

@@ -8,6 +8,7 @@ from sweeper.config import layers, model_file, values
 from sweeper.config.backends import Registry
 from sweeper.config.catalog import Catalog
 from sweeper.config.combinations import Combination
+from sweeper.config.hf_config import BESIDE_ATTENTION
 from sweeper.config.left_out import LeftOut
 from sweeper.config.model import Model
 from sweeper.config.origins import PARAMS, Level, flatten, under
@@ -84,13 +85,15 @@ def _model(combination: Combination, catalog: Catalog) -> Model | None:
     if not combination.scenario.geometry:
         return None
     if source := combination.settings.hf_config:
-        model = catalog.hf_model(source, **{key: given[key] for key in GEOMETRY if key in given})
+        with_attention = not {*combination.scenario.geometry} <= BESIDE_ATTENTION
+        geometry = {key: given[key] for key in GEOMETRY if key in given}
+        model = catalog.hf_model(source, with_attention, **geometry)
     else:
         model = catalog.model(combination.model)
         given = {key: value for key, value in given.items() if model.differs(key, value)}
     if listed is None:
         return model.altered(given)
-    groups = model_file.read_layers(listed, model.geometry | given, where)
+    groups = model_file.other_layers(model.altered(given), listed, where)
     return model.altered(given, () if groups == model.layers else groups)
 
 

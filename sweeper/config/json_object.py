@@ -16,12 +16,21 @@ def parse_object(text: str, where: str, line: int = 1) -> dict[str, Any]:
         content = json.loads(text, object_pairs_hook=_merged)
     except json.JSONDecodeError as error:
         place = f"line {line + error.lineno - 1}, column {error.colno}"
-        raise ConfigError(f"{where}, {place}: not valid JSON: {error.msg}") from error
+        raise ConfigError(f"{where}, {place}: not valid JSON: {_cause(error)}") from error
     except ValueError as error:
         raise ConfigError(f"{where}, line {line}: a number has too many digits") from error
     if not isinstance(content, dict):
         raise ConfigError(f"{where}, line {line}: expected a JSON object, in curly brackets")
     return content
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith("```"):
+        return "delete the lines with ```, which are Markdown's"
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "delete the comma before this bracket"
+    return error.msg if error.doc.strip() else "it is empty"
 
 
 def once(content: Any, where: str) -> Any:
@@ -34,5 +43,5 @@ def once(content: Any, where: str) -> Any:
 def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key, content in ((spelling.strip().lower(), content) for spelling, content in pairs):
-        merged[key] = content if merged.get(key, content) == content else _REPEATED
+        merged[key] = content if key not in merged or merged[key] == content else _REPEATED
     return merged

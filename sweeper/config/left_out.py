@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sweeper.config.combinations import Combination
-from sweeper.config.model import ATTENTION, LATENT, VARIANT, LayerGroup, Model, count_layers
+from sweeper.config.model import ATTENTION, LATENT, LOCAL, VARIANT, LayerGroup, Model, count_layers
 from sweeper.config.overrides import literal
 
 _WORDS = {
@@ -17,6 +17,7 @@ _WORDS = {
     "scale": "a scale of {:.4g}",
 }
 _NO_WAY = "no scenario measures that"
+_MOST_KEYS = 12
 
 Omission = tuple[str, str]  # what is left out, and why or how to include it
 
@@ -54,8 +55,8 @@ class LeftOut:
                     yield what, f"{key}={literal(given[key])} takes its place"
 
         # A plain row of a model that has only full attention plainly asks for something else.
-        full = [group for group in groups if not group.variant.keys() & {"window", "chunk"}]
-        local = [f"{key}={literal(given[key])}" for key in ("window", "chunk") if given.get(key)]
+        full = [group for group in groups if not group.variant.keys() & {*LOCAL}]
+        local = [f"{key}={literal(given[key])}" for key in LOCAL if given.get(key)]
         if full and local and (names or len(full) < len(groups)):
             yield f"full attention{self._on(full)}", f"{' '.join(local)} takes its place"
 
@@ -72,6 +73,10 @@ class LeftOut:
             if group.kind != ATTENTION:
                 share = f", {group.count} of {model.layer_count}" if model.layer_count else ""
                 yield f"its {group.kind} layers{share}", _NO_WAY
+        if keys := ", ".join(model.unfamiliar[:_MOST_KEYS]):
+            keys += " and more" * (len(model.unfamiliar) > _MOST_KEYS)
+            advice = "sweeper cannot read that, but a file in conf/model/ can describe the layers"
+            yield f"whatever its config.json means by {keys}", advice
 
     def _by_the_scenario(self) -> Iterator[str]:
         said = self.combination.settings.leaves_out or {}

@@ -10,7 +10,8 @@ from sweeper.plan.plan import GEOMETRY
 
 ATTENTION = "attention"
 HEADS = ("q_heads", "kv_heads", "head_dim", "v_head_dim")
-VARIANT = ("window", "chunk", "softcap", "sinks", "scale")  # these go to a scenario's parameters
+LOCAL = ("window", "chunk")
+VARIANT = (*LOCAL, "softcap", "sinks", "scale")  # these go to a scenario's parameters
 LATENT = "kv_lora_rank"  # the field that marks latent attention (MLA)
 
 
@@ -31,6 +32,7 @@ class Model:
     name: str
     geometry: dict[str, Any]  # with the further fields
     layers: tuple[LayerGroup, ...] = (LayerGroup(name="full"),)
+    unfamiliar: tuple[str, ...] = ()  # keys of its config.json that may bear on attention
 
     @property
     def attention(self) -> list[LayerGroup]:
@@ -69,7 +71,7 @@ class Model:
             for one in layers or self.layers
         )
         name = f"{self.name}[{','.join(changes)}]" if changes else self.name
-        return Model(name, {**self.geometry, **fields}, groups)
+        return replace(self, name=name, geometry={**self.geometry, **fields}, layers=groups)
 
 
 def count_layers(groups: Iterable[LayerGroup]) -> int | None:
@@ -96,7 +98,7 @@ def named(groups: Iterable[LayerGroup]) -> tuple[LayerGroup, ...]:
 def _default_name(group: LayerGroup) -> str:
     if group.kind != ATTENTION:
         return group.kind
-    return next((key for key in ("window", "chunk") if key in group.variant), "full")
+    return next((key for key in LOCAL if key in group.variant), "full")
 
 
 def one_rank(geometry: dict[str, Any], tp: int, name: str) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from sweeper.config import values
-from sweeper.config.model import ATTENTION, LATENT, VARIANT, LayerGroup, Model, named
+from sweeper.config.model import ATTENTION, LATENT, LOCAL, VARIANT, LayerGroup, Model, named
 from sweeper.config.values import Count, Flag, Number, Text
 from sweeper.errors import ConfigError, brief, unknown
 from sweeper.plan import limits
@@ -42,7 +43,7 @@ def read_model(name: str, keys: Mapping[str, Any], where: Where) -> Model:
     """A window or the like beside the geometry holds for each group that has none of its own."""
     fields = read_fields({key: one for key, one in keys.items() if key != "layers"}, where)
     shared = {key: fields.pop(key) for key in (*VARIANT, "left_out") if key in fields}
-    return Model(name, fields, read_layers(keys.get("layers"), fields, where, shared))
+    return Model(name, fields, _layers(keys.get("layers"), fields, shared, where))
 
 
 def read_fields(keys: Mapping[str, Any], where: Where) -> dict[str, Any]:
@@ -55,8 +56,25 @@ def read_fields(keys: Mapping[str, Any], where: Where) -> dict[str, Any]:
     return fields
 
 
-def read_layers(
-    listed: object, fields: Mapping[str, Any], where: Where, shared: Mapping[str, Any] = {}
+def other_layers(model: Model, listed: object, where: Where) -> tuple[LayerGroup, ...]:
+    """For `model.layers=`. The cap, sinks and scale that all the model's layers have stay."""
+    first, *others = model.attention
+    if not isinstance(listed, list | dict):
+        if model.layers[1:]:
+            advice = "list them, as in 'model.layers=[{count:2,window:128},{count:1}]'"
+            raise ConfigError(f"{where('layers')}: {model.name} has several layer groups: {advice}")
+        return (replace(first, count=values.read(_Dimension, listed, where("layers"))),)
+    shared = {
+        key: value
+        for key, value in first.variant.items()
+        if key not in LOCAL and all(group.variant.get(key) == value for group in others)
+    }
+    left_out = tuple(one for one in first.left_out if all(one in g.left_out for g in others))
+    return _layers(listed, model.geometry, shared | {"left_out": left_out}, where)
+
+
+def _layers(
+    listed: object, fields: Mapping[str, Any], shared: Mapping[str, Any], where: Where
 ) -> tuple[LayerGroup, ...]:
     """`listed` is a list of groups, the count of layers that are all alike, or None."""
     if listed is None:

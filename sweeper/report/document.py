@@ -49,6 +49,7 @@ class Remark:
     tone: Tone = ""
     detail: str = ""  # may span lines: a stack, a command. Only HTML has room for it
     lines: Sequence[str] = ()  # shown under the text, in every format
+    is_whole: bool = False  # a terminal must not cut it short
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 from sweeper.units import format_size
 
 CLOCK = "timing.overlap"  # as a facet; no parameter's name has a dot
+LAYERS = "model.layers"  # likewise
 
 _TITLES = {"world_size": "ranks", "nnodes": "nodes"}
 _TIME_UNITS = ((1e6, "s"), (1e3, "ms"))
@@ -69,8 +70,14 @@ def listed(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
     return separator.join(names[:most]) + more
 
 
+def layers(group: str, count: int | None) -> str:
+    return f"{count} {group}" if count else group
+
+
 def title(column: str) -> str:
     """A column's name as it is typed on the command line."""
+    if column == LAYERS:
+        return "layers"
     return _TITLES.get(column, column.removesuffix("_bytes"))
 
 
@@ -83,6 +90,8 @@ def value(column: str, content: Any) -> str:
         return _vector(content)
     if isinstance(content, int) and column.endswith("_bytes"):
         return format_size(content)
+    if isinstance(content, float) and len(str(content)) > 12:  # such as a scale
+        return f"{content:.6g}"
     return str(content)
 
 
@@ -92,6 +101,8 @@ def setting(column: str, content: Any) -> str:
         return str(content)
     if column == CLOCK:
         return "calls back to back" if content else "calls kept apart"
+    if column == LAYERS:
+        return f"{content} layer{'s' * (not content.startswith('1 '))}"
     if column == "l2":
         return f"{content} L2"
     if column in _TITLES:

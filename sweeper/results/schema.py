@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sweeper.results.later_columns import with_overlap
+from sweeper.results.later_columns import MODEL_COLUMNS, with_overlap
 
 SCHEMA_VERSION = 1
 
@@ -68,8 +68,7 @@ _AFTER_PARAMETERS = {
 }
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 # Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
-_ADDED_LATER = {"overlap", "plan_us", "checked_calls"}
-_ADDED_LATER |= {"v_head_dim", "layer_group", "layer_count", "left_out"}
+_ADDED_LATER = {"overlap", "plan_us", "checked_calls", *MODEL_COLUMNS}
 RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 

@@ -11,11 +11,14 @@ import pytest
 from sweeper import ConfigError
 from sweeper.config import hub
 from sweeper.config.hf_config import MAX_SIZE, read_hf_config
+from sweeper.config.model import HEADS
 
 MHA = {"hidden_size": 1024, "num_attention_heads": 16}
 GQA = MHA | {"num_key_value_heads": 4}
 TOWER = {"vision_config": {"hidden_size": 768, "num_attention_heads": 12}}
 MLA = MHA | {"num_key_value_heads": 16, "kv_lora_rank": 512, "qk_nope_head_dim": 128}
+MLA |= {"qk_rope_head_dim": 64, "v_head_dim": 128}
+WIDER = {"num_attention_heads": 32, "head_dim": 64}
 FALCON = MHA | {"model_type": "falcon", "multi_query": True}
 GLM = MHA | {"multi_query_group_num": 2, "kv_channels": 32}
 
@@ -53,6 +56,7 @@ def heads(model):
         (GLM | {"multi_query_attention": False}, (16, 16, 32)),
         ({"num_attention_heads": 40, "attention_head_dim": 128}, (40, 40, 128)),
         (GQA | {"num_query_groups": 4}, (16, 4, 64)),
+        (MHA | {"num_attention_groups": 2}, (16, 2, 64)),
     ],
 )
 def test_spellings(read, config, expected):
@@ -68,16 +72,19 @@ def test_hidden_is_given_only_where_the_file_has_it(read):
     ("config", "cause", "needed"),
     [
         ({"text_config": {}} | TOWER, "vision tower", {"q_heads", "kv_heads", "head_dim"}),
-        (MLA, "MLA", {"kv_heads", "head_dim"}),
+        (MLA | {"v_head_dim": None}, "MLA", {"head_dim"}),
         (MHA | {"kv_head_count": 2}, "kv_head_count", {"kv_heads"}),
         (MHA | {"blocks": [{"attention": {"n_heads_in_group": 8}}]}, "in_group", {"kv_heads"}),
-        (MHA | {"num_key_value_heads": [4, 2]}, "between layers", {"kv_heads"}),
+        (MHA | {"num_key_value_heads": [4, 2], "n_layer": 3}, "between layers", {"kv_heads"}),
         (GQA | {"num_kv_heads": 2}, "disagree", {"kv_heads"}),
         (MHA | {"model_type": "mistral"}, "default", {"kv_heads"}),
         (MHA | {"multi_query_attention": True}, "how many groups", {"kv_heads"}),
         ({"text_config": GQA | {"model_type": "gemma3_text"}}, "default", {"head_dim"}),
         (GQA | {"head_size": 128}, "head_size", {"head_dim"}),
-        (GQA | {"head_dim": 192, "v_head_dim": 128}, "disagree", {"head_dim"}),
+        (GQA | {"head_dim": 64, "local_head_dim": 32}, "local_head_dim", {"head_dim"}),
+        (GQA | {"qk_head_dim": 96}, "qk_head_dim", {"head_dim"}),
+        (GQA | {"num_global_attention_heads": 8}, "global_attention_heads", {"q_heads"}),
+        (MHA | {"attention_group_count": 2}, "attention_group_count", {"kv_heads"}),
         (GQA | {"hidden_size": 1000}, "do not divide", {"head_dim"}),
     ],
 )
@@ -93,32 +100,139 @@ def test_a_given_field_leaves_the_others_as_the_file_has_them(read):
     assert heads(read(MHA, q_heads=32)) == (32, 16, 64)
 
 
+def groups(model):
+    """Each group's count and name, with its heads and all else that sets it apart."""
+    return {
+        f"{group.count} {group.name}": (
+            "/".join(str(n) for key, n in model.geometry_of(group).items() if key in HEADS),
+            *group.variant.items(),
+            *group.left_out,
+        )
+        for group in model.attention
+    } | {f"{g.count} {g.name}": () for g in model.layers if g not in model.attention}
+
+
+PLAIN, WINDOW = ("16/4/64",), ("16/4/64", ("window", 32))
+THINNED = (*PLAIN, "the sparsity of its attention")
+SLIDES = {"sliding_window": 32, "layer_types": ["sliding_attention"] * 3 + ["full_attention"]}
+SIX = {"num_hidden_layers": 6}
+
+
 @pytest.mark.parametrize(
-    ("extra", "said"),
+    ("extra", "expected"),
     [
+        ({}, {"None full": PLAIN}),
+        ({"sliding_window": 32}, {"None window": WINDOW}),
+        (SLIDES, {"3 window": WINDOW, "1 full": PLAIN}),
+        (SLIDES | SIX, {"None window": WINDOW, "None full": PLAIN}),
+        (SLIDES | {"num_hidden_layers": 2}, {"2 window": WINDOW}),
+        ({"sliding_window": [32, None, 32]}, {"2 window": WINDOW, "1 full": PLAIN}),
         (
-            {"sliding_window": 4096, "attn_logit_softcapping": 50.0},
-            "4096 tokens and a soft cap of 50 ",
+            SIX | {"sliding_window": 32, "sliding_window_pattern": "LLG"},
+            {"4 window": WINDOW, "2 full": PLAIN},
         ),
-        ({"sliding_window": 128, "layer_types": ["sliding_attention", "full"]}, "1 of 2 layers"),
-        ({"attn_config": {"alibi": True}}, "ALiBi"),
+        (
+            SLIDES | {"global_head_dim": 128, "num_global_key_value_heads": 2},
+            {"3 window": WINDOW, "1 full": ("16/2/128",)},
+        ),
+        (
+            SLIDES | {"attention_other_setting": {"attention_type": "sliding_attention"} | WIDER},
+            {"3 window": ("32/4/64", ("window", 32)), "1 full": PLAIN},
+        ),
+        (
+            {"sliding_window": 32, "hybrid_layer_pattern": [0, 1], "swa_num_key_value_heads": 8},
+            {"1 full": PLAIN, "1 window": ("16/8/64", ("window", 32))},
+        ),
+        ({"num_key_value_heads": [4, 2, 2]}, {"1 full_1": PLAIN, "2 full_2": ("16/2/64",)}),
+        ({"head_dim": 192, "v_head_dim": 128}, {"None full": ("16/4/192/128",)}),
+        (
+            {"layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8},
+            {"1 linear": (), "1 full": PLAIN},
+        ),
+        ({"hybrid_override_pattern": "M-M*E"}, {"2 mamba": (), "1 full": PLAIN}),
+        (SIX | {"attn_layer_indices": [1, 3]}, {"4 mamba": (), "2 full": PLAIN}),
+        (SIX | {"mamba_d_state": 8}, {"6 full": (*PLAIN, "its linear or Mamba parts")}),
+        (
+            {"sparse_attention_config": {"sparse_attention_freq": [0, 1, 1]}},
+            {"1 full": PLAIN, "2 sparse": THINNED},
+        ),
+        (SIX | {"sparse_attention_config": {"block": 64}}, {"6 sparse": THINNED}),
+        (SIX | {"index_topk": 64, "index_n_heads": 2}, {"6 sparse": THINNED}),
+        (SIX | {"attn_config": {"alibi": True}}, {"6 full": (*PLAIN, "ALiBi")}),
+        (
+            {"layer_types": ["dilated"]},
+            {"1 full": (*PLAIN, "whatever the layer type 'dilated' means")},
+        ),
+        (
+            {"layer_types": ["sliding_attention"]},
+            {"1 full": (*PLAIN, "a window whose size its config.json does not give")},
+        ),
     ],
 )
-def test_what_the_benchmark_leaves_out_is_said(read, extra, said):
-    [note] = read(GQA | extra).notes
-    assert said in note
+def test_layer_groups(read, extra, expected):
+    model = read(GQA | extra)
+    assert (groups(model), model.unfamiliar) == (expected, ())
+
+
+def test_latent_attention_and_experts(read):
+    rope = {"rope_scaling": {"type": "yarn", "factor": 40, "mscale_all_dim": 1}}
+    model = read(MLA | rope | {"head_dim": 64, "n_routed_experts": 32, "num_experts_per_tok": 4})
+    latent = {"v_head_dim": 128, "kv_lora_rank": 512, "qk_rope_head_dim": 64}
+    assert heads(model) == (16, 16, 192) and not model.has_plain_form
+    assert model.geometry.items() >= (latent | {"experts": 32, "top_k": 4}).items()
+    assert model.layers[0].variant == {"scale": pytest.approx(0.13523, abs=1e-5)}
+
+
+def test_heads_that_are_given_still_take_the_place_of_mla_and_of_vs_width(read):
+    """That is how release 0.1 could run such files."""
+    replaced = "its latent attention (MLA), which the given heads replace"
+    assert groups(read(MLA, kv_heads=1, head_dim=576)) == {"None full": ("16/1/576", replaced)}
+    assert "v_head_dim" not in read(GQA | {"head_dim": 96, "v_head_dim": 64}, head_dim=96).geometry
 
 
 @pytest.mark.parametrize(
     "extra",
     [
-        {"sliding_window": 4096, "use_sliding_window": False},
-        {"sliding_window": 8192, "max_position_embeddings": 4096},
-        {"sliding_window": None, "final_logit_softcapping": 30},
+        {"blocksparse_vert_stride": 8},
+        {"attention_window": 512},
+        {"attention_type": "block_sparse"},
+        {"dual_chunk_attention_config": {"size": 4}},
+        {"moba_topk": 3},
+        {"num_sink_tokens": 4},
+        {"dense_attention_every_n_layers": 2},
+        {"attention_dilation": [1, 2]},
+        {"num_memory_heads": 2},
+        {"chunk_size": 16},
+        {"sliding_window": "wide"},
+        {"attn_logit_softcapping": {"a": 1}},
+        {"per_layer_config": {"last": {"head_dim": 8}}},
     ],
 )
-def test_a_window_that_is_not_in_use_is_not_mentioned(read, extra):
-    assert read(GQA | extra).notes == ()
+def test_a_key_that_may_matter_is_named(read, extra):
+    assert read(GQA | extra).unfamiliar == tuple(map(repr, extra))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"sliding_window": 4096, "use_sliding_window": False, "max_window_layers": 2},
+        {"sliding_window": 8192, "max_position_embeddings": 4096},
+        {"sliding_window": None, "final_logit_softcapping": 30},
+        {"window_size": [-1, -1], "blocksparse_vert_stride": 0, "use_sparse_attention": False},
+        {"attention_bias": True, "attention_dropout": 0.1, "chunk_size_feed_forward": 8},
+        {"decoder_sparse_step": 1, "topk_group": 4, "n_group": 8, "mlp_layer_types": ["sparse"]},
+        {"medusa_num_heads": 5, "lm_head_bias": True, "qk_head_dim": 64, "image_token_index": 9},
+    ],
+)
+def test_an_ordinary_key_raises_no_alarm(read, extra):
+    model = read(GQA | extra)
+    assert (groups(model), model.unfamiliar) == ({"None full": PLAIN}, ())
+
+
+@pytest.mark.parametrize("extra", [{"model_type": "mamba2"}, {"layer_types": ["mamba", "mlp"]}])
+def test_a_model_without_attention_is_refused(read, extra):
+    with pytest.raises(ConfigError, match="has no attention layers"):
+        read(GQA | extra)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -135,7 +249,10 @@ def test_a_file_as_people_save_it(read, encoding):
         ('{"n_head": true, "n_embd": 64}', "n_head must be a whole number"),
         ('\n{\n"n_head": 4,\noops}', "line 4"),
         ("[1]", "JSON object"),
-        ("", "not valid JSON"),
+        ("", "not valid JSON: it is empty"),
+        ('{"n_head": 4,\n}', "comma"),
+        ('```json\n{"n_head": 4}\n```', "Markdown"),
+        ('{"n_head": NaN, "n_embd": 64}', "n_head must be a whole number"),
         pytest.param('{"a":' * 40 + "1" + "}" * 40, "nested", id="nested"),
         pytest.param("[" * 200_000, "nested", id="deep"),
         pytest.param('{"a": ' + "9" * 9000 + "}", "digits", id="long number"),

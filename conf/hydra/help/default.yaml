@@ -7,12 +7,14 @@ template: |
 
     sweeper scenario=paged_decode model=llama3_70b
     sweeper scenario=decode,prefill model=llama3_8b,qwen2_7b batch=[1,8]
+    sweeper scenario=paged_decode model=gpt_oss_120b layers=all tp=8
     sweeper scenario=allreduce nproc=2,4,8 size=32KiB..64MiB
     sweeper +experiment=attention
     sweeper list | resume RUN | report RUN... | compare BASE NEW      (each has --help)
 
   Keys take one value, or a,b to sweep. `list` shows each scenario's own parameters.
     scenario, model      Hydra groups; ./conf/ adds your own; model.q_heads=48 alters one
+    layers               plain, or all: each layer group as served (window, sinks, cap, scale)
     hf_config, tp, trace a config.json or hub name; one rank's heads; real request lengths
     backends, baseline   [sdpa,./mine.py:prepare] or all; what speedup is measured against
     options.NAME         an option of the backends that take it; each value is a variant

@@ -24,7 +24,7 @@ from sweeper.report.rows import (
     is_timed,
     mapping,
 )
-from sweeper.results.later_columns import overlapped
+from sweeper.results.later_columns import of_the_model, overlapped
 from sweeper.results.schema import FAILED, Row
 
 Facets = dict[str, Any]
@@ -33,6 +33,7 @@ Setting = tuple[tuple[str, Any], ...]
 _KINDS = {"approximate": 1, "bound": 2}
 _REPEAT = "repeat"
 _FEW_VARIANTS = 6
+_OFF = {"sinks": False, "kv_dtype": "auto"}  # not worth a word where all rows have them
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,15 +186,24 @@ def can_win(row: Row) -> bool:
 
 def facets(row: Row) -> Facets:
     """What the row asked for, apart from the backend, from the general to the particular."""
-    heads = (row["q_heads"], row["kv_heads"], row["head_dim"])
     asked = {"model": row["model"], "tp": row["tp"]}
-    asked["heads"] = "/".join(map(str, heads)) if all(heads) else None
+    group = of_the_model(row, "layer_group")
+    asked[fmt.LAYERS] = group and fmt.layers(group, of_the_model(row, "layer_count"))
+    asked["heads"] = _heads(row)
     asked |= {name: row[name] for name in ("dtype", "world_size", "nnodes")}
     asked |= {name: str(content) for name, content in mapping(row["env"]).items()}
     asked["label"] = row["label"] or None
     for name in row["parameters"]:
         asked[name] = _hashable(row.get(name))
     return asked | {"mode": row["mode"], "l2": row["l2"]}
+
+
+def _heads(row: Row) -> str | None:
+    heads = [row["q_heads"], row["kv_heads"], row["head_dim"]]
+    if not all(heads):
+        return str(heads[0]) if heads[0] else None
+    v_head_dim = of_the_model(row, "v_head_dim") or row["head_dim"]
+    return "/".join(map(str, heads + [v_head_dim] * (v_head_dim != row["head_dim"])))
 
 
 def grid_options(row: Row) -> tuple[str, dict[str, Any]]:
@@ -213,9 +223,17 @@ def distinguishing_keys(shapes: Sequence[Facets]) -> tuple[list[str], Setting]:
         if key in keys and _distinct(shapes, fewer) == _distinct(shapes, keys):
             keys = fewer
     evident = [*vectors, *(key for key in ("tp", "nnodes", "world_size") if seen.get(key) == {1})]
+    evident += [key for key, value in _OFF.items() if seen.get(key) == {value}]
     shared = [key for key in seen if len(seen[key]) == 1 and key not in evident]
     common = tuple((key, shapes[0].get(key)) for key in shared)
     return keys, common
+
+
+def name_plain_rows(shapes: Sequence[Facets]) -> None:
+    """Beside a model's layer groups, the shapes that are of none need a name too."""
+    if any(shape[fmt.LAYERS] for shape in shapes):
+        for shape in shapes:
+            shape[fmt.LAYERS] = shape[fmt.LAYERS] or "plain"
 
 
 def backend_names(rows: Sequence[Row]) -> list[str]:
@@ -240,6 +258,7 @@ def _cases(rows: Sequence[Row]) -> list[CaseResults]:
         if key not in cases:
             cases[key] = CaseResults(facets(row) | {fmt.CLOCK: clock}, {})
         cases[key].rows[name] = row
+    name_plain_rows([case.facets for case in cases.values()])
     # A point that is there twice, or shapes whose difference a user has dropped, get a number.
     alike = grouped(cases.values(), lambda case: tuple(case.facets.items())).values()
     if len(alike) < len(cases):

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis.cases import Facets, backend_names, distinguishing_keys, facets
+from sweeper.report.analysis import omissions
+from sweeper.report.analysis.cases import (
+    Facets,
+    backend_names,
+    distinguishing_keys,
+    facets,
+    name_plain_rows,
+)
 from sweeper.report.analysis.changes import FAILING, Change, ChangeKind, is_log
 from sweeper.report.analysis.failures import diagnosis, fault
 from sweeper.report.analysis.provenance import provenance
@@ -13,7 +20,7 @@ from sweeper.report.analysis.significance import FEWEST_SAMPLES
 from sweeper.report.analysis.tables import key_cells, key_columns
 from sweeper.report.document import Cell, Column, Document, Part, Remark, Table, Tone
 from sweeper.report.rows import grouped, is_timed
-from sweeper.results.later_columns import overlapped
+from sweeper.results.later_columns import MODEL_COLUMNS, of_the_model, overlapped
 from sweeper.results.schema import Row
 
 # In the order in which they are listed.
@@ -56,6 +63,7 @@ def records(changes: Sequence[Change]) -> list[Row]:
     return [
         {
             **{name: change.row.get(name) for name in (*_POINT, *_SETTING, *parameters)},
+            **{k: of_the_model(change.row, k) for k in MODEL_COLUMNS if k not in parameters},
             "verdict": change.verdict,
             "change": None if change.ratio is None else change.ratio - 1,
             "p_value": change.p_value,
@@ -175,13 +183,14 @@ def _part(scenario: str, changes: Sequence[Change]) -> Part:
         [*key_cells(tuple((key, shape.get(key)) for key in keys)), Cell(name), *_cells(change)]
         for shape, name, change in zip(shapes, names, changes, strict=True)
     ]
-    remarks = list(_by_backend(names, changes))
+    remarks = [*_by_backend(names, changes), *omissions.of_rows([one.row for one in changes])]
     return Part(scenario, fmt.settings(common), remarks, [Table("", columns, lines, len(keys) + 1)])
 
 
 def _shapes(changes: Sequence[Change]) -> list[Facets]:
     """Each point's facets. That a log's lines lack most of them is no reason for more columns."""
     shapes = [facets(change.row) for change in changes]
+    name_plain_rows(shapes)
     ours = [s for s, change in zip(shapes, changes, strict=True) if not is_log([change.row])]
     if 0 < len(ours) < len(shapes):
         keys = ["world_size", "size_bytes", *distinguishing_keys(ours)[0]]

@@ -14,7 +14,7 @@ from sweeper.results.schema import Row
 from sweeper.results.stats import speedups
 from sweeper.units import parse_size
 
-_ALIASES = {"ranks": "world_size", "nodes": "nnodes", "run": "run_id"}
+_ALIASES = {"ranks": "world_size", "nodes": "nnodes", "run": "run_id", "layers": "layer_group"}
 
 
 def against(rows: Sequence[Row], baseline: str) -> list[Row]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis import checks, failures, findings, grids, provenance, tables
+from sweeper.report.analysis import checks, failures, findings, grids, omissions, provenance, tables
 from sweeper.report.analysis.cases import Section
 from sweeper.report.analysis.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
@@ -30,12 +30,14 @@ def brief(section: Section) -> Part:
     """What is worth a look straight after a sweep."""
     remarks = [*findings.winners(section), *crossovers(section, most=2)]
     remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
+    remarks += omissions.of_section(section)
     shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
     return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
 
 
 def _part(section: Section) -> Part:
-    remarks = [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
+    remarks = list(omissions.of_section(section))
+    remarks += [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
     remarks += [*findings.stage_shares(section), *findings.limits(section)]
     remarks += [
         *findings.planning(section.condensed),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sweeper.report import formatting as fmt
+from sweeper.report.analysis import omissions
 from sweeper.report.analysis.cases import Section
 from sweeper.report.render.canvas import palette, render
 from sweeper.report.render.plots import plots
@@ -44,9 +45,12 @@ def save_plots(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
     """Write PNG files into `folder`. Returns how many were written, and how many left out."""
     styles = palette(sections)
     wanted = [(section, plot) for section in sections for plot in plots(section.condensed, styles)]
+    partial = {section for section in sections if any(omissions.of_section(section))}
     folder.mkdir(parents=True, exist_ok=True)
     for number, (section, plot) in enumerate(wanted[:MOST_FILES], 1):
         name = re.sub(r"[^a-z0-9_]+", "-", f"{section.title} {plot.title}".lower())[:100].strip("-")
-        heading = f"{plot.title} ({section.title}: {fmt.settings(section.common)}). {plot.caption}"
+        heading = f"{plot.title} ({section.title}: {fmt.settings(section.common)}). "
+        heading += "Part of the model is left out: see the report. " * (section in partial)
+        heading += plot.caption
         (folder / f"{number:02}-{name}.png").write_bytes(render(plot, "png", heading))
     return len(wanted[:MOST_FILES]), len(wanted[MOST_FILES:])

@@ -22,6 +22,7 @@ WIDTH = 100
 _STYLES = {"": "", "good": "bold green", "bad": "red", "warn": "yellow", "faint": "dim"}
 _RULE = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)  # under the titles, and no other line
 _GAP = 2
+_WHOLE = 20  # lines
 _SUMMARY_LINES = 120  # of all the tables after a sweep, as long as each keeps a dozen
 
 
@@ -68,6 +69,7 @@ def _remarks(remarks: Iterable[Remark], width: int, most_lines: int = 6) -> list
     texts = []
     for remark in remarks:
         room = max(most_lines, 6) if remark.lines else most_lines  # they continue its text
+        room = _WHOLE if remark.is_whole else room
         texts.append(_wrapped(remark.text, _STYLES[remark.tone], width, room))
         texts += [_wrapped(line, "", width, indent="    ") for line in remark.lines]
     return texts
