@@ -26,14 +26,14 @@ from sweeper.protocol import Finish
 from sweeper.report.render.html import write_report
 from sweeper.report.render.terminal import print_summary
 from sweeper.report.rows import complete, records
-from sweeper.results.schema import FAILED, NOT_RUN, to_table
+from sweeper.results.schema import FAILED, NOT_RUN, empty_table
 from sweeper.results.store import RESULTS, compact
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: int
-    table: pa.Table = field(default_factory=lambda: to_table([]))
+    table: pa.Table = field(default_factory=empty_table)
 
     @classmethod
     def of(cls, table: pa.Table, planned: int, strict: bool) -> Self:

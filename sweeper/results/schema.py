@@ -78,6 +78,11 @@ def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     return pa.table({name: _column(name, [row.get(name) for row in rows]) for name in names})
 
 
+def empty_table() -> pa.Table:
+    """Unlike `to_table([])`, this does not make pyarrow import pandas, which would delay a run."""
+    return pa.Table.from_batches([], pa.schema(COLUMNS))
+
+
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
     """The rows of all `tables`, as `to_table` would have typed them together.
 

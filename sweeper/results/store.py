@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sweeper.errors import ConfigError, RunError
-from sweeper.results.schema import SCHEMA_VERSION, Row, concat, to_table
+from sweeper.results.schema import SCHEMA_VERSION, Row, concat, empty_table, to_table
 from sweeper.results.stats import speedups
 
 RESULTS, PLAN = "results.parquet", "plan.jsonl"
@@ -104,7 +104,7 @@ def read_run(folder: Path) -> pa.Table:
     """The rows of a run, be it finished, killed or still going."""
     # Journals first: one that `compact` deletes meanwhile is by then part of the Parquet file.
     newer = [part for path in sorted(folder.glob(_JOURNALS)) for part in _read_journal(path)]
-    stored = read_parquet(folder / RESULTS) if (folder / RESULTS).exists() else to_table([])
+    stored = read_parquet(folder / RESULTS) if (folder / RESULTS).exists() else empty_table()
     if not newer:
         return stored
     table = concat([stored, *newer])

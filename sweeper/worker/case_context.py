@@ -80,8 +80,9 @@ class CaseContext:
     def rotation(self) -> cold.Rotation:
         if self.case.l2 == "warm" or self.job.check_only:
             return cold.Rotation()
-        touched = self.case.work.bytes or self.case.work.message_bytes or 0
-        return cold.rotation(touched, memory.cache_size(self.ranks), self.job.timing.iterations)
+        work, cache = self.case.work, memory.cache_size(self.ranks)
+        touched = work.bytes or work.message_bytes or 0
+        return cold.rotation(touched, cache, self.job.timing.iterations, work.footprint)
 
     @cached_property
     def evict(self) -> Callable[[], object] | None:

@@ -28,7 +28,8 @@ class Checker:
         self.checked_fraction, self.checked_calls = 0.0, 0
         self.had_empty_reference = False
         self.tolerance = backend.entry.tolerance  # None is the dtype's own
-        self._expected: Sequence[Expected] | None = None  # for the present values
+        self.expected: Sequence[Expected] = ()  # the latest reference
+        self._is_current = False  # whether it is that of the present values
         self._site, self._draws = context.site, zlib.crc32(point.encode()) << 16
         with blaming_the_scenario(context.job.scenario, "allocate"):
             self.problem = context.scenario.allocate(self._site)
@@ -55,7 +56,7 @@ class Checker:
 
     def fill(self, fill: Fill, draw: int) -> None:
         """Write values, and remember them for `judge`."""
-        self._site, self._expected = replace(self._site, draw=draw), None
+        self._site, self._is_current = replace(self._site, draw=draw), False
         with self._in_scenario("fill"):
             fill(self.problem, self._site)
         self.remember()
@@ -83,7 +84,7 @@ class Checker:
         with self.explaining(result, remark):
             self.before.check_effects(must_write=entry.kind != "bound")
             # The reference runs only now, so that no freed memory held the answer during the call.
-            self.expected = self._reference(input_set)
+            self._update_reference(input_set)
             allowed = self.tolerance if entry.exact_options is None else math.inf
             errors = self._compare(result, allowed, input_set)
         if entry.exact_options is not None:
@@ -102,7 +103,7 @@ class Checker:
 
     def pattern(self, result: Any, input_set: InputSet[Any]) -> str | None:
         """What the wrong rows of `result` have in common, if it has any."""
-        self.expected = self._reference(input_set)
+        self._update_reference(input_set)
         try:
             self._compare(result, self.tolerance, input_set)
         except PointFailed as failed:
@@ -121,7 +122,8 @@ class Checker:
             if self.context.job.check_only:
                 given, outputs = inputs.tensors(self.before.original()), check.outputs_of(result)
                 path = self.context.file("failures", self._point, ".pt")
-                lines.append(evidence.save(path, given, outputs, self._expected or ()))
+                expected = self.expected if self._is_current else ()
+                lines.append(evidence.save(path, given, outputs, expected))
             raise PointFailed("wrong", "\n".join(lines), failed.failure.errors) from None
 
     def bad_reference(self, fault: str) -> PointFailed:
@@ -140,21 +142,24 @@ class Checker:
                 raise self.bad_reference("is empty") from None
             raise
 
+    def _update_reference(self, input_set: InputSet[Any] | None) -> None:
+        if self._is_current:
+            return
+        if self._site.draw:
+            self.expected = self._reference(input_set)
+        else:
+            self.expected = self.context.first_reference or self._reference(input_set)
+            self.context.first_reference = self.expected
+        self._is_current = True
+
     def _reference(self, input_set: InputSet[Any] | None) -> Sequence[Expected]:
-        context, is_first = self.context, self._site.draw == 0
-        if self._expected is None and is_first:
-            self._expected = context.first_reference
-        if self._expected is None:
-            reference = (input_set and input_set.reference) or context.scenario.reference
-            with self._in_scenario("reference"), check.full_precision():
-                made = reference(self.before.original(), self._site)
-                expected = [made] if isinstance(made, Expected) else list(made)
-                if not all(check.is_finite(right.values) for right in expected):
-                    raise self.bad_reference("holds NaN or infinity")
-            self._expected = expected
-            if is_first:
-                context.first_reference = expected
-        return self._expected
+        reference = (input_set and input_set.reference) or self.context.scenario.reference
+        with self._in_scenario("reference"), check.full_precision():
+            made = reference(self.before.original(), self._site)
+            expected = [made] if isinstance(made, Expected) else list(made)
+            if not all(check.is_finite(right.values) for right in expected):
+                raise self.bad_reference("holds NaN or infinity")
+        return expected
 
     @contextmanager
     def _in_scenario(self, part: str) -> Iterator[None]:

@@ -148,6 +148,11 @@ class Snapshot:
     def worked_in_place(self) -> bool:
         return any(not _equal(self._tensors[name], old) for name, old in self._saved.items())
 
+    def changed_since(self, earlier: "Snapshot") -> set[str]:
+        """The tensors that were filled with other values, or that a call may destroy."""
+        differing = (n for n, one in self._sums.items() if not torch.equal(one, earlier._sums[n]))
+        return {*differing, *self._saved}
+
     def original(self) -> Any:
         """The problem, with the inputs that a call may destroy as they were before it."""
         return with_tensors(self._problem, self._saved)

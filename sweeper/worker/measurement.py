@@ -1,6 +1,7 @@
 """One point on one rank: its state, and its steps before and after the timing."""
 
 import json
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -107,13 +108,13 @@ class Measurement:
     def check_on_new_values(self) -> None:
         self.checker.fill(self.checker.ordinary_fill, self.checker.new_draw())
         remark = _AFTER_A_RIGHT_CALL + _NOT_CAPTURED * self.context.graphed
-        self.checker.judge(self.checker.call(self.single), remark)
+        self.checker.judge(self._call(self.single), remark)
 
     def check_timed_graph(self) -> None:
         if self.timed is not self.single:
             self.checker.before.restore()
             remark = "ordinary. It is right alone, and wrong in a graph of many calls: a race?"
-            self.checker.judge(self.checker.call(self.timed), remark)
+            self.checker.judge(self._call(self.timed), remark)
 
     def fill_input_set(self, input_set: InputSet[Any]) -> None:
         self.checker.fill(input_set.fill, self.checker.new_draw())
@@ -124,11 +125,16 @@ class Measurement:
 
     def check_input_set(self, input_set: InputSet[Any]) -> None:
         suggestion = f", which suggests {input_set.suggests}" if input_set.suggests else ""
-        output = self.checker.call(self._on_input_set)
+        output = self._call(self._on_input_set)
         self.checker.judge(output, input_set.name + suggestion, input_set)
 
     def pattern_on(self, input_set: InputSet[Any]) -> str | None:
         return self.checker.pattern(self.checker.call(self._on_input_set), input_set)
+
+    def _call(self, call: Callable[[], Any]) -> Any:
+        """A replay runs none of the backend's Python, so it needs no isolation."""
+        is_replay = self.context.graphed and not isinstance(call, Run)
+        return self.checker.call(call, operator.call if is_replay else None)
 
     def refill(self) -> None:
         """Ordinary values again, in place of an input set's, or of what a call has overwritten."""

@@ -31,7 +31,7 @@ _LARGEST = 2**28  # bytes of an input that are kept twice; with a larger one the
 def check_repeats(
     checker: Checker, single: Callable[[], Any], timed: Callable[[], Any], seconds: float
 ) -> None:
-    """Beyond the usual calls it goes on for `seconds`."""
+    """The inputs must be freshly filled. Beyond the usual calls it goes on for `seconds`."""
     job, ranks = checker.context.job, checker.context.ranks
     restorers, firsts = _two_sets_of_values(checker), dict[int, list[Expected]]()
     patience, start = min(max(_PATIENCE, job.timing.max_time), job.timeout / 4), time.perf_counter()
@@ -62,10 +62,10 @@ def _two_sets_of_values(checker: Checker) -> list[Callable[[], None]]:
     """For each, a function that puts it into the inputs, far more quickly than a fill."""
     scenario, named = checker.context.scenario, inputs.tensors(checker.problem)
     raw = {name: inputs.bytes_under(tensor) for name, tensor in named.items()}
-    sums = inputs.checksums(checker.problem, but=())
+    earlier = checker.before
     old = {name: one.clone() for name, one in raw.items() if len(one) <= _LARGEST}
     checker.fill(scenario.fill_bound or scenario.fill, checker.new_draw())
-    names = {*inputs.changed(checker.problem, sums), *scenario.overwrites}
+    names = checker.before.changed_since(earlier)
     if not names <= old.keys():
         return [checker.before.restore_overwritten] * 2
 

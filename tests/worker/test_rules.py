@@ -69,6 +69,12 @@ def test_cold_reads_five_caches_between_two_uses(touched, iterations, expected):
     assert rotation(touched, 100, iterations) == expected
 
 
+def test_a_window_over_a_large_cache_evicts_and_does_not_fill_the_memory_with_copies():
+    assert rotation(20, 100, None, footprint=20) == Rotation(25)
+    assert rotation(20, 100, None, footprint=4000) == Rotation(4, evict_bytes=500)
+    assert rotation(20, 100, None, footprint=10**6) == Rotation(1, evict_bytes=500)
+
+
 def test_only_matrix_work_on_a_gpu_rests():
     gpu, cpu = SimpleNamespace(on_gpu=True), SimpleNamespace(on_gpu=False)
     prefill, decode = Work(flops=900, bytes=1), Work(flops=8, bytes=1)
