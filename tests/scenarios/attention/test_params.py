@@ -1,12 +1,22 @@
 """Lengths, refusals and declared work."""
 
 import json
+import random
 
 import pytest
+import torch
 
 from sweeper import ConfigError
 from sweeper.worker.inputs import tensors
-from tests.scenarios.attention.support import case, scenario, shape_of
+from tests.scenarios.attention.support import (
+    SCENARIOS,
+    case,
+    random_case,
+    requests,
+    scenario,
+    shape_of,
+    weights,
+)
 
 
 def work(name, **given):
@@ -33,6 +43,27 @@ def test_decode_counts_real_lengths_not_padded_ones():
 )
 def test_flops_count_the_visible_pairs(name, given, flops):
     assert work(name, heads=(1, 1, 8), **given).flops == flops
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_work_counts_only_what_the_textbook_s_mask_lets_through(name):
+    for seed in range(25):
+        built = case(name, **random_case(name, random.Random(seed)))
+        p, is_mla = built.problem, name == "mla_decode"
+        masks = [weights(0 * q, k, causal, p)[0] > 0 for q, k, _, causal in requests(p)]
+        pairs, keys = sum(map(torch.sum, masks)), sum(mask.any(0).sum() for mask in masks)
+        stored = keys + (sum(map(len, masks)) if built.scenario.writes else 0)
+        q_heads, dim, v_dim = *p.q.shape[-2:], p.v_head_dim
+        kv_token = p.kv_heads * (dim if is_mla else dim + v_dim) * p.kv[0].element_size()
+        declared = built.scenario.work(built.site.shape)
+        assert declared.flops == 2 * q_heads * (dim + v_dim) * pairs, seed
+        assert declared.bytes == p.q.nbytes // dim * (dim + v_dim) + stored * kv_token, seed
+
+
+def test_mla_decode_reads_its_cache_once():
+    declared = work("mla_decode", heads=(128, 1, 576, 512), kv_lens=[4096])
+    assert declared.flops == 2176 * 128 * 4096
+    assert declared.bytes == 2 * (576 * (4096 + 1) + 1088 * 128)
 
 
 def test_memory_counts_whole_pages():
@@ -103,6 +134,12 @@ def test_paged_prefill_fills_in_the_other_lengths(given, q_lens, kv_lens, prefix
         ("paged_prefill", {"kv_lens": [9, 4], "prefix": 4}, "request 1 has no token"),
         ("paged_prefill", {"q_lens": [1], "kv_lens": [4], "prefix": 2}, "prefix=2 contradicts"),
         ("prefill", {"q_len": 4, "prefix": 1, "layout": "fused_qkv"}, "no prefix"),
+        ("prefill", {"q_len": 4, "kv_len": 3}, "Cross-attention takes causal=false"),
+        ("prefill", {"q_len": 4, "prefix": 1, "kv_len": 9}, "prefix=1 contradicts kv_len=9"),
+        ("prefill", {"q_len": 4, "window": 2, "causal": False}, "window=2 is a causal mask"),
+        ("prefill", {"q_len": 4, "chunk": 2, "causal": False}, "chunk=2 is a causal mask"),
+        ("paged_decode", {"context": 8, "kv_dtype": "fp16"}, "kv_dtype=fp16 with dtype=bf16"),
+        ("mla_decode", {"heads": (2, 1, 24, 16), "kv_lens": [3], "q_len": 4}, "a length of 3"),
     ],
 )
 def test_contradictions_are_refused(name, given, message):
