@@ -4,10 +4,10 @@ module: sweeper.scenarios.mla_decode:SCENARIO
 baseline: sdpa
 on_gpu:
   l2: cold
-  backends: [sdpa]
+  backends: [sdpa, triton, flashinfer, flash3, flashmla]
 on_cpu:
   preset: small
-  backends: [sdpa]
+  backends: [sdpa, sdpa_pregathered, triton, flashinfer]
 presets:
   full:
     - {batch: [1, 8], context: 4096}

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+FP8 = torch.float8_e4m3fn
+_FP8_MAX = tl.constexpr(torch.finfo(FP8).max)
 
 
 @dataclass(frozen=True)
@@ -13,9 +17,11 @@ class Cache:
     """Without a page table, request b has page b to itself."""
 
     k: Tensor  # [pages,page_size,Hkv,D]
-    v: Tensor
+    v: Tensor  # [pages,page_size,Hkv,Dv]
     lengths: tuple[int, ...]
     page_table: Tensor | None = None  # [B,max_pages]
+    k_scale: float = 1.0  # K is `k * k_scale`; 1 unless the cache is fp8
+    v_scale: float = 1.0
 
     @property
     def heads(self) -> int:
@@ -27,8 +33,19 @@ class Cache:
 
     @property
     def block_dim(self) -> int:
-        """The width of a tile: Triton wants a power of two, and a matrix product 16 or more."""
-        return max(16, 1 << (self.dim - 1).bit_length())
+        return _tile_width(self.dim)
+
+    @property
+    def v_dim(self) -> int:
+        return self.v.shape[3]
+
+    @property
+    def block_v_dim(self) -> int:
+        return _tile_width(self.v_dim)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.k.dtype != FP8 and self.v_dim == self.dim
 
     def arguments(self) -> dict[str, Any]:
         """The arguments that every attention kernel takes."""
@@ -44,6 +61,11 @@ class Cache:
             "DIM": self.dim,
             "BLOCK_D": self.block_dim,
         }
+
+
+def _tile_width(dim: int) -> int:
+    """Triton wants a power of two, and a matrix product 16 or more."""
+    return max(16, 1 << (dim - 1).bit_length())
 
 
 @triton.jit
@@ -75,3 +97,22 @@ def load_new(new, new_strides, request, head, k_lanes, v_lanes, DIM: tl.constexp
     v_row = new[1] + request * new_strides[1][0] + head * new_strides[1][1]
     key = tl.load(k_row + k_lanes, mask=k_lanes < DIM, other=0.0)
     return key, tl.load(v_row + v_lanes, mask=v_lanes < DIM, other=0.0)
+
+
+@triton.jit
+def load_rows(x, starts, live, DIM: tl.constexpr, WIDTH: tl.constexpr, dtype: tl.constexpr):
+    """A tile [N,WIDTH] from the offsets `starts` [N]. What is not `live`, or beyond DIM, is zero.
+
+    fp8 is widened to `dtype`, which is exact. Its scale is left to the scores and the output.
+    """
+    d = tl.arange(0, WIDTH)[None, :]
+    return tl.load((x + starts)[:, None] + d, mask=live & (d < DIM), other=0.0).to(dtype)
+
+
+@triton.jit
+def store_rows(x, starts, rows, scale, DIM: tl.constexpr):
+    """A tile to the offsets `starts` [N]. For fp8 it is divided by `scale`, and saturates."""
+    if x.dtype.element_ty == tl.float8e4nv:
+        rows = tl.clamp(rows.to(tl.float32) / scale, -_FP8_MAX, _FP8_MAX)
+    d = tl.arange(0, rows.shape[1])[None, :]
+    tl.store((x + starts)[:, None] + d, rows.to(x.dtype.element_ty), mask=d < DIM)

@@ -17,6 +17,8 @@ class Chip:
     shared_bytes: int  # the most that one program can have
     l2_bytes: int
     hopper: bool
+    fp8: bool = True  # whether Triton can convert e4m3 there
+    warp_size: int = 32
 
 
 @functools.cache
@@ -26,4 +28,6 @@ def chip_of(device: torch.device) -> Chip:
     gpu = torch.cuda.get_device_properties(device)
     limits = triton.runtime.driver.active.utils.get_device_properties(device.index)
     hopper = torch.version.hip is None and gpu.major == 9
-    return Chip(gpu.multi_processor_count, limits["max_shared_mem"], gpu.L2_cache_size, hopper)
+    fp8 = torch.version.hip is not None or (gpu.major, gpu.minor) >= (8, 9)
+    sizes = gpu.multi_processor_count, limits["max_shared_mem"], gpu.L2_cache_size
+    return Chip(*sizes, hopper, fp8, limits["warpSize"])

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .variant import first_key
+
 SEGMENT_COST = 32  # starting a segment takes as long as this many keys
 SHORTEST_SHARE = 256  # keys; shorter parts cost more to merge than they save
 MERGE_COST = 192  # keys; a worker may go this far over an even share to keep requests whole
@@ -41,7 +43,7 @@ class Tile(NamedTuple):
     first_token: int  # of the request, in q
     rows: int  # of the whole request
     shift: int  # token t sees the keys up to t + shift ...
-    keys: int  # ... and no row of this tile sees more than this many
+    keys: int  # ... and no row of this tile sees a key from here on
 
 
 class Schedule(NamedTuple):
@@ -50,17 +52,25 @@ class Schedule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def decode_segments(lengths: tuple[int, ...], workers: int, block: int) -> Schedule:
-    """Share the keys among at most `workers`, cutting requests at multiples of `block`.
+def decode_segments(
+    lengths: tuple[int, ...],
+    workers: int,
+    block: int,
+    window: int | None = None,
+    chunk: int | None = None,
+) -> Schedule:
+    """Share the keys that are seen among at most `workers`, cutting requests into whole blocks.
 
     Of a worker's segments, only the first can lack the start of its request, and only the last can
     lack the end. The numbers of the parts stay under twice `workers`.
     """
-    costs = [-(-length // block) * block + SEGMENT_COST for length in lengths]
+    starts = [first_key(length - 1, window, chunk) for length in lengths]
+    counts = [length - start for length, start in zip(lengths, starts, strict=True)]
+    costs = [-(-count // block) * block + SEGMENT_COST for count in counts]
 
     # Whole requests need no merge, which is worth a little imbalance.
-    order = sorted(range(len(lengths)), key=lambda request: -lengths[request])
-    whole = [Segment(request, 0, lengths[request], lengths[request]) for request in order]
+    order = sorted(range(len(lengths)), key=lambda request: -counts[request])
+    whole = [Segment(at, starts[at], lengths[at], lengths[at]) for at in order]
     lists, load = _deal(whole, [costs[request] for request in order], workers)
     share = max(-(-(sum(costs) - SEGMENT_COST) // workers), SHORTEST_SHARE, block)
     if load <= share + MERGE_COST:
@@ -69,11 +79,11 @@ def decode_segments(lengths: tuple[int, ...], workers: int, block: int) -> Sched
     # Otherwise lay the requests end to end, and give each block to the share that it starts in.
     lists = [[] for _ in range(workers)]
     line = first_part = 0
-    for request, length in enumerate(lengths):
-        first, last = line // share, (line + (length - 1) // block * block) // share
-        cuts = [-((line - w * share) // block) * block for w in range(first + 1, last + 1)]
+    for request, (begin, length) in enumerate(zip(starts, lengths, strict=True)):
+        first, last = line // share, (line + (counts[request] - 1) // block * block) // share
+        cuts = [begin - (line - w * share) // block * block for w in range(first + 1, last + 1)]
         parts = len(cuts) + 1
-        for index, (start, stop) in enumerate(pairwise([0, *cuts, length])):
+        for index, (start, stop) in enumerate(pairwise([begin, *cuts, length])):
             segment = Segment(request, start, stop, length, parts, first_part, first_part + index)
             lists[first + index].append(segment)
         first_part += parts if cuts else 0
@@ -93,12 +103,20 @@ def prefill_tiles(
     block: int,
     cached_keys: int,
     workers: int | None,
+    window: int | None = None,
+    chunk: int | None = None,
 ) -> Schedule:
     """Cut the queries into tiles, and deal them to `workers`, or each to a worker of its own.
 
     Long tiles go first, so that short ones fill the gaps at the end. That order holds within
     sections of about `cached_keys` keys, so that the tiles running together share keys in L2.
     """
+
+    def keys_read(tile: Tile) -> int:
+        if not (window or chunk):
+            return tile.keys
+        return tile.keys - int(first_key(tile.first_row // group + tile.shift, window, chunk))
+
     sections: list[list[Tile]] = [[]]
     section_keys = 0
     for request in sorted(range(len(lengths)), key=lambda request: -lengths[request]):
@@ -108,18 +126,19 @@ def prefill_tiles(
             (row, min(length, (row + tile_rows - 1) // group + shift + 1))
             for row in range(0, rows, tile_rows)
         ]
+        seen = length - first_key(length - tokens, window, chunk)
         for head in range(heads):
             if section_keys >= cached_keys:
                 sections.append([])
                 section_keys = 0
-            section_keys += length
+            section_keys += seen
             sections[-1] += [Tile(request, head, r, first_token, rows, shift, n) for r, n in ends]
     if len(sections) > 1 and section_keys < cached_keys / 2:  # too few tiles to even out the end
         sections[-2:] = [sections[-2] + sections[-1]]
-    tiles = [tile for section in sections for tile in sorted(section, key=lambda t: -t.keys)]
+    tiles = [tile for section in sections for tile in sorted(section, key=keys_read, reverse=True)]
     if workers is None:
         return _link([[tile] for tile in tiles])
-    lists, _ = _deal(tiles, [-(-tile.keys // block) + TILE_COST for tile in tiles], workers)
+    lists, _ = _deal(tiles, [-(-keys_read(tile) // block) + TILE_COST for tile in tiles], workers)
     return _link(lists)
 
 

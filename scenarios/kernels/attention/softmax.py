@@ -11,8 +11,8 @@ from ..launch import INTERPRETED
 _WIDEN = tl.constexpr(INTERPRETED)
 
 
-def score_scale(dim: int) -> float:
-    return math.log2(math.e) / math.sqrt(dim)
+def in_base_2(scale: float) -> float:
+    return math.log2(math.e) * scale
 
 
 @triton.jit
@@ -23,11 +23,15 @@ def dot(a, b, acc=None):
 
 
 @triton.jit
-def absorb(scores, values, row_max, row_sum, acc, scale):
-    """Fold scores [M,N] and values [N,D] into row_max [M], row_sum [M] and acc [M,D].
+def empty(ROWS: tl.constexpr, WIDTH: tl.constexpr):
+    """row_max, row_sum and acc before any key. The first is finite: a block may be all hidden."""
+    row_max = tl.full([ROWS], -1e30, tl.float32)
+    return row_max, tl.zeros([ROWS], tl.float32), tl.zeros([ROWS, WIDTH], tl.float32)
 
-    Every row needs a finite score in the first block that it sees.
-    """
+
+@triton.jit
+def absorb(scores, values, row_max, row_sum, acc, scale):
+    """Fold scores [M,N] and values [N,Dv] into row_max [M], row_sum [M] and acc [M,Dv]."""
     new_max = tl.maximum(row_max, tl.max(scores, 1) * scale)
     weights = tl.exp2(scores * scale - new_max[:, None])
     rescale = tl.exp2(row_max - new_max)

@@ -18,7 +18,6 @@ from sweeper.scenarios.backends import (
     flashinfer_batch,
     flashinfer_trtllm,
     sol_attn,
-    triton_attention,
     vllm_triton,
 )
 from sweeper.scenarios.backends.architectures import require_architecture
@@ -185,16 +184,6 @@ def test_a_call_is_still_right_after_its_planning_is_repeated(install, fake, pre
 
     install(fake())
     case(name, batch=3, **{"context" if "decode" in name else "q_len": 70}).verify(replanned)
-
-
-def test_our_planning_is_not_served_from_the_cache_of_schedules():
-    pytest.importorskip("triton")
-    from sweeper.scenarios.kernels.attention import schedule
-
-    schedules = []
-    run = triton_attention._planned(lambda: schedules.append(schedule.decode_segments((9,), 2, 16)))
-    run.plan()
-    assert schedules[0] is not schedules[1]
 
 
 def test_flash3_as_a_bound(install):

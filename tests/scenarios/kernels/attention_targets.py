@@ -3,24 +3,29 @@
 This replaces Triton's driver, so it runs in a process of its own.
 """
 
+import re
+import subprocess
+import tempfile
 from types import SimpleNamespace
 
-import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from sweeper.scenarios.kernels import attention
 from sweeper.scenarios.kernels.attention import checks, chips
+from tests.scenarios.kernels.attention_variant_trials import prepared
 
 TARGETS = {
     "sm90": (GPUTarget("cuda", 90, 32), chips.Chip(132, 227 << 10, 50 << 20, hopper=True)),
     "sm89": (GPUTarget("cuda", 89, 32), chips.Chip(128, 99 << 10, 72 << 20, hopper=False)),
-    "gfx942": (GPUTarget("hip", "gfx942", 64), chips.Chip(304, 64 << 10, 4 << 20, hopper=False)),
+    "gfx942": (
+        GPUTarget("hip", "gfx942", 64),
+        chips.Chip(304, 64 << 10, 4 << 20, hopper=False, warp_size=64),
+    ),
 }
 
 
-def compile_for(name, kernel, heads):
-    """Returns the kernel's module, the shared memory it needs and has, and whether FMAs fuse."""
+def compiled_for(name, scenario, **given):
+    """The path that the backend takes for a case of `scenario`, and its compiled kernel."""
     target, chip = TARGETS[name]
     driver = SimpleNamespace(
         get_current_target=lambda: target,
@@ -30,19 +35,30 @@ def compile_for(name, kernel, heads):
     triton.runtime.driver.set_active(driver)
     chips.chip_of, checks.INTERPRETED = lambda _: chip, True
 
-    q = torch.empty(2, 16, heads.q, heads.dim, dtype=heads.dtype)
-    k = torch.empty(2, 16, heads.kv, heads.dim, dtype=heads.dtype)
-    pages = k, k, torch.tensor([[1], [0]]).int(), torch.tensor([16, 3]).int()
-    plan = {
-        "decode": lambda: attention.plan_decode(q[:, :1], k, k),
-        "prefill": lambda: attention.plan_prefill(q, k, k, causal=True),
-        "paged_decode": lambda: attention.plan_paged_decode(q[:, 0], *pages, k[:, 0], k[:, 0]),
-        "paged_prefill": lambda: attention.plan_paged_prefill(q[:, 0], torch.arange(3), *pages),
-    }[kernel]()
-    compiled = plan.kernel.warmup(grid=plan.grid, **plan.arguments)
+    lengths = {"q_len": 16} if "prefill" in scenario else {"context": 16}
+    _, run = prepared("cpu", scenario, batch=2, **lengths | given)
+    launch = run.call
+    return run.detail, launch.kernel.warmup(grid=launch.grid, **launch.arguments)
+
+
+def resources(name, scenario, **given):
+    """What the kernel needs there."""
+    path, compiled = compiled_for(name, scenario, **given)
     return SimpleNamespace(
-        module=plan.kernel.__module__.rpartition(".")[2],
+        path=path,
         shared_bytes=compiled.metadata.shared,
-        room=chip.shared_bytes,
+        room=TARGETS[name][1].shared_bytes,
+        spilled_bytes=_spilled_bytes(compiled),
         fused=compiled.metadata.enable_fp_fusion,
     )
+
+
+def _spilled_bytes(compiled):
+    """Of each thread."""
+    if "amdgcn" in compiled.asm:
+        return 4 * int(re.search(r"vgpr_spill_count: *(\d+)", compiled.asm["amdgcn"])[1])
+    with tempfile.NamedTemporaryFile(suffix=".cubin", buffering=0) as cubin:
+        cubin.write(compiled.asm["cubin"])
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name]
+        report = subprocess.check_output(command, text=True)
+    return int(re.search(r"STACK:(\d+)", report)[1])

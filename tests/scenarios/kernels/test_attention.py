@@ -1,8 +1,6 @@
 """The attention kernels give the right answers, in Triton's interpreter and on a GPU."""
 
-import multiprocessing
 import random
-from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
@@ -20,24 +18,6 @@ GEOMETRIES = [
     Heads(2, 1, 256),
     Heads(4, 1, 32, torch.float16),
 ]
-
-
-@pytest.fixture(scope="module")
-def interpreter():
-    """A process with the interpreter on, which cannot be turned off once Triton is imported."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TRITON_INTERPRET", "1")
-            pool.submit(int).result()  # starts the process
-        yield pool
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def run(request):
-    if request.param == "cuda":
-        return lambda trial, *args, **kwargs: trial("cuda", *args, **kwargs)
-    pool = request.getfixturevalue("interpreter")
-    return lambda trial, *args, **kwargs: pool.submit(trial, "cpu", *args, **kwargs).result()
 
 
 def random_heads(rng):

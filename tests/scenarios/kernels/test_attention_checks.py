@@ -6,7 +6,8 @@ import torch
 pytest.importorskip("triton")
 
 from sweeper.scenarios.kernels import NotSupported, attention
-from sweeper.scenarios.kernels.attention import checks
+from sweeper.scenarios.kernels.attention import checks, chips
+from sweeper.scenarios.kernels.attention.cache import FP8
 
 
 def half(*shape):
@@ -79,3 +80,57 @@ def test_paged_prefill_refusals(cpu_allowed, q_indptr, reason):
     cache, table = half(4, 4, 1, 64), ints([0, 1], [2, 3])
     with pytest.raises(NotSupported, match=reason):
         attention.plan_paged_prefill(half(3, 2, 64), q_indptr, cache, cache, table, ints(5, 1))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"window": 0}, "window must be a whole number, 1 or more, not 0"),
+        ({"chunk": 2.5}, "chunk must be a whole number"),
+        ({"window": 4, "causal": False}, "needs causal=True"),
+        ({"softcap": 0}, "softcap must be a finite number above 0"),
+        ({"scale": float("nan")}, "scale must be a finite number above 0"),
+        ({"sinks": True}, r"sinks must be a tensor of \[4\]"),
+        ({"sinks": torch.zeros(2)}, "one logit for each query head"),
+        ({"sinks": half(4)}, "sinks is torch.float16 and must be torch.float32"),
+        ({"v": half(1, 8, 2, 512)}, "v_head_dim 512"),
+        ({"k": half(1, 8, 2, 64).to(FP8)}, "k is torch.float8_e4m3fn"),
+    ],
+)
+def test_variant_refusals(cpu_allowed, change, reason):
+    sound = {"q": half(1, 4, 4, 64), "k": half(1, 8, 2, 64), "v": half(1, 8, 2, 64), "causal": True}
+    with pytest.raises(NotSupported, match=reason):
+        attention.plan_prefill(**sound | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"q": half(1, 5, 4, 576)}, "1 to 4 query tokens, not 5"),
+        ({"q": half(1, 4, 2, 576).transpose(1, 2)}, "each token's heads must follow"),
+        ({"latent_dim": 256}, "not 256 and 320"),
+        ({"new_kv": half(1, 1, 576)}, r"new_kv must be \[1, 2, 576\]"),
+        ({"kv_lens": ints(1)}, "2 queries but 1 keys"),
+        ({"kv_cache": half(1, 8, 1, 576)}, r"kv_cache must be \[pages, page_size, head_dim\]"),
+        ({"kv_cache": half(1, 8, 576).to(torch.float8_e5m2)}, "float8_e5m2"),
+        ({"kv_scale": 0.5}, "only an fp8 cache has a scale"),
+    ],
+)
+def test_mla_refusals(cpu_allowed, change, reason):
+    sound = {
+        "q": half(1, 2, 4, 576),
+        "kv_cache": half(1, 8, 576),
+        "page_table": ints([0]),
+        "kv_lens": ints(5),
+        "new_kv": half(1, 2, 576),
+    }
+    with pytest.raises(NotSupported, match=reason):
+        attention.plan_mla_decode(**sound | change, scale=0.1)
+
+
+def test_a_chip_without_fp8_declines_such_a_cache(cpu_allowed, monkeypatch):
+    a100 = chips.Chip(108, 163 << 10, 40 << 20, hopper=False, fp8=False)
+    monkeypatch.setattr(chips, "chip_of", lambda _: a100)
+    cache = half(1, 4, 1, 64).to(FP8)
+    with pytest.raises(NotSupported, match=r"fp8 cache needs compute capability 8\.9"):
+        attention.plan_paged_prefill(half(1, 2, 64), ints(0, 1), cache, cache, ints([0]), ints(3))

@@ -1,4 +1,4 @@
-"""The attention kernels compile for NVIDIA and AMD, and fit in shared memory there.
+"""The attention kernels compile for NVIDIA and AMD, fit in shared memory, and spill little.
 
 `make test-tritons` runs this with the oldest and the newest Triton.
 """
@@ -7,12 +7,17 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-import torch
 
 pytest.importorskip("triton")
 
-from tests.scenarios.kernels.attention_targets import compile_for
-from tests.scenarios.kernels.attention_trials import Heads
+from tests.scenarios.kernels.attention_targets import resources
+
+MOST_SPILLED_BYTES = 256  # docs/kernels.md lists the figures
+FP8, FP16 = {"kv_dtype": "fp8"}, {"dtype": "fp16"}
+GPT_OSS = {"heads": (8, 1, 64), "window": 128, "sinks": True}
+GEMMA_2 = {"heads": (16, 8, 256), "window": 4096, "softcap": 50.0}
+EVERYTHING = {"heads": (7, 1, 192, 128), "window": 1, "chunk": 99, "softcap": 9.0, "sinks": True}
+MLA_16, MLA_128 = ({"heads": (heads, 1, 576, 512)} for heads in (16, 128))
 
 
 @pytest.fixture(scope="module")
@@ -26,24 +31,36 @@ def compiler():
 
 
 @pytest.mark.parametrize(
-    ("target", "kernel", "heads", "module"),
+    ("target", "scenario", "given", "path"),
     [
-        ("sm90", "decode", Heads(71, 1, 64, torch.float16), "decode_hopper"),
-        ("sm90", "paged_decode", Heads(28, 4, 128), "decode_hopper"),
-        ("sm90", "paged_decode", Heads(8, 2, 32), "decode"),
-        ("sm90", "prefill", Heads(4, 4, 96, torch.float16), "prefill_hopper"),
-        ("sm90", "paged_prefill", Heads(28, 4, 128), "prefill_hopper"),
-        ("sm90", "prefill", Heads(16, 8, 256), "prefill"),
-        ("sm89", "prefill", Heads(32, 8, 128), "prefill"),
-        ("gfx942", "decode", Heads(71, 1, 64), "decode"),
-        ("gfx942", "paged_decode", Heads(16, 8, 256, torch.float16), "decode"),
-        ("gfx942", "prefill", Heads(16, 8, 256), "prefill"),
-        ("gfx942", "paged_prefill", Heads(28, 4, 128), "prefill"),
+        ("sm90", "decode", {"heads": (71, 1, 64)} | FP16, "Hopper decode"),
+        ("sm90", "decode", {"heads": (71, 1, 64), "window": 5} | FP16, "Hopper decode"),
+        ("sm90", "paged_decode", {"heads": (28, 4, 128)}, "Hopper decode"),
+        ("sm90", "paged_decode", {"heads": (28, 4, 128), "scale": 0.07}, "Hopper decode"),
+        ("sm90", "paged_decode", {"heads": (8, 2, 32)}, "portable decode"),
+        ("sm90", "paged_decode", GPT_OSS, "portable decode"),
+        ("sm90", "paged_decode", EVERYTHING | FP8 | FP16, "portable decode"),
+        ("sm90", "mla_decode", MLA_16, "portable decode"),
+        ("sm90", "mla_decode", MLA_128 | FP8 | {"q_len": 3}, "portable decode"),
+        ("sm90", "prefill", {"heads": (4, 4, 96)} | FP16, "Hopper prefill"),
+        ("sm90", "paged_prefill", {"heads": (28, 4, 128)}, "Hopper prefill"),
+        ("sm90", "paged_prefill", {"heads": (28, 4, 128), "scale": 0.07}, "Hopper prefill"),
+        ("sm90", "prefill", {"heads": (16, 16, 192, 128)}, "portable prefill"),
+        ("sm90", "prefill", GEMMA_2, "portable prefill"),
+        ("sm90", "paged_prefill", EVERYTHING | FP8, "portable prefill"),
+        ("sm89", "prefill", {"heads": (32, 8, 128)}, "portable prefill"),
+        ("sm89", "mla_decode", MLA_128 | FP8, "portable decode"),
+        ("gfx942", "decode", {"heads": (71, 1, 64)}, "portable decode"),
+        ("gfx942", "paged_decode", GEMMA_2 | FP8 | FP16, "portable decode"),
+        ("gfx942", "mla_decode", MLA_128 | {"q_len": 2}, "portable decode"),
+        ("gfx942", "prefill", {"heads": (16, 8, 256)}, "portable prefill"),
+        ("gfx942", "paged_prefill", GPT_OSS, "portable prefill"),
     ],
     ids=str,
 )
-def test_compiles_within_shared_memory(compiler, target, kernel, heads, module):
-    compiled = compiler.submit(compile_for, target, kernel, heads).result()
-    assert compiled.module == module
+def test_compiles_within_shared_memory(compiler, target, scenario, given, path):
+    compiled = compiler.submit(resources, target, scenario, **given).result()
+    assert compiled.path == path
     assert 0 < compiled.shared_bytes <= compiled.room
+    assert compiled.spilled_bytes <= MOST_SPILLED_BYTES
     assert compiled.fused

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 pytest.importorskip("triton")
 
+from sweeper.scenarios.attention.variant import Variant
 from sweeper.scenarios.kernels.attention import schedule
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 lengths = st.lists(st.integers(1, 300) | st.integers(1, 20_000), min_size=1, max_size=40)
+reaches = st.none() | st.integers(1, 10_000)
 
 
 def walk(plan, kind):
@@ -25,20 +27,21 @@ def walk(plan, kind):
 
 
 @seeded
-@given(lengths, st.integers(1, 264), st.sampled_from([16, 64, 128]))
-def test_segments_cover_each_key_once(lengths, workers, block):
-    plan = schedule.decode_segments(tuple(lengths), workers, block)
+@given(lengths, st.integers(1, 264), st.sampled_from([16, 64, 128]), reaches, reaches)
+def test_segments_cover_each_key_that_is_seen_once(lengths, workers, block, window, chunk):
+    plan = schedule.decode_segments(tuple(lengths), workers, block, window, chunk)
+    firsts = [Variant(window=window, chunk=chunk).first_key(length - 1) for length in lengths]
     assert plan.workers <= workers
     requests, parts = defaultdict(list), []
     for segments in walk(plan, schedule.Segment):
         split = [segment for segment in segments if segment.parts > 1]
-        assert len({segment.start == 0 for segment in split}) == len(split)
+        assert len({s.start == firsts[s.request] for s in split}) == len(split)
         parts += [segment.part for segment in split]
         for segment in segments:
             requests[segment.request].append(segment)
     assert len(set(parts)) == len(parts) and all(part < 2 * plan.workers for part in parts)
     for request, length in enumerate(lengths):
-        segments, covered = sorted(requests[request]), 0
+        segments, covered = sorted(requests[request]), firsts[request]
         for index, segment in enumerate(segments):
             assert covered == segment.start < segment.stop
             assert (segment.length, segment.parts) == (length, len(segments))

@@ -1,0 +1,67 @@
+"""How a layer departs from plain attention: one small function each, for the portable kernels.
+
+Triton treats an argument of None as a constant, so a kernel holds only the pieces that it uses.
+"""
+
+import math
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+_LOG2_E = tl.constexpr(math.log2(math.e))
+
+
+class Variant(NamedTuple):
+    window: int | None = None  # a query sees this many keys, its own included
+    chunk: int | None = None  # a query sees the keys since the last multiple of this
+    softcap: float | None = None  # a score becomes `softcap * tanh(score / softcap)`
+    sinks: Tensor | None = None  # [Hq]: for each head, one more logit, which has no V
+
+    @property
+    def is_plain(self) -> bool:
+        return all(piece is None for piece in self)
+
+    def for_products(self, scale: float) -> "Variant":
+        """With the cap in the units of q.k, since the kernels apply `scale` inside `exp2`."""
+        return self._replace(softcap=self.softcap and self.softcap / scale)
+
+
+def first_key(position, window, chunk):
+    """The first key that a query at `position` sees. Plain arithmetic, for plans and kernels."""
+    first = position * 0
+    if chunk is not None:
+        first = position // chunk * chunk
+    if window is not None:
+        later = position - window + 1 - first
+        first += later * (later > 0)
+    return first
+
+
+first_key_jit = triton.jit(first_key)
+
+
+@triton.jit
+def capped(products, variant):
+    if variant.softcap is not None:
+        x = products * (1 / variant.softcap)
+        # Near 0 the closed form cancels, and a large cap would magnify its error.
+        tanh = tl.where(x * x < 1 / 256, x - x * x * x * (1 / 3), 2 * tl.sigmoid(2 * x) - 1)
+        products = variant.softcap * tanh
+    return products
+
+
+@triton.jit
+def absorb_sinks(variant, q_head, live, row_max, row_sum, acc):
+    """Fold in the sinks of heads q_head [M], in the rows that are `live`.
+
+    They come after the keys, whose 16-bit weights would underflow beside a large sink.
+    """
+    if variant.sinks is not None:
+        sink = tl.load(variant.sinks + q_head, mask=live, other=float("-inf")) * _LOG2_E
+        new_max = tl.maximum(row_max, sink)
+        rescale = tl.exp2(row_max - new_max)
+        row_sum = row_sum * rescale + tl.exp2(sink - new_max)
+        row_max, acc = new_max, acc * rescale[:, None]
+    return row_max, row_sum, acc

@@ -1,0 +1,68 @@
+"""The `triton` backend, as the runner uses it."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+pytest.importorskip("triton")
+
+from sweeper.scenarios.backends import triton_attention
+from sweeper.scenarios.kernels.attention import checks, chips, schedule
+from tests.entries import backends
+from tests.scenarios.attention.support import case
+
+ENTRY = Path(__file__).parents[3] / "conf/backend/triton_attention.yaml"
+SMALL = "model.q_heads=4 model.kv_heads=2 model.head_dim=32 model.v_head_dim=16"
+EVERY_VARIANT = f"{SMALL} window=21 chunk=32 softcap=20 sinks=true scale=0.3"
+
+
+def assert_all_ok(finished):
+    rows = finished.rows
+    assert set(rows.status) == {"ok"}, finished.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "words",
+    [
+        "scenario=paged_prefill model=[gpt_oss_120b,llama4_scout] q_len=700 prefix=8000",
+        "scenario=paged_prefill model=[gemma3_27b,qwen3_32b] q_len=700 prefix=900 kv_dtype=fp8",
+        "scenario=paged_decode model=[gpt_oss_120b,qwen3_32b] context=5000 kv_dtype=[auto,fp8]",
+        "scenario=prefill model=[gemma3_27b,deepseek_v3] q_len=1500",
+        "scenario=mla_decode model=deepseek_v3 context=5000 q_len=2 kv_dtype=[auto,fp8]",
+        "scenario=decode model=[gemma2_9b,gpt_oss_120b] context=5000",
+    ],
+)
+def test_served_models_pass_the_check(cli, words):
+    common = "batch=3", "tp=8", "layers=all", "backends=[triton]", "check_only=true"
+    assert_all_ok(cli.sweep(*words.split(), *common, device="cuda"))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        f"scenario=paged_prefill {EVERY_VARIANT} q_len=9 prefix=50 kv_dtype=fp8",
+        f"scenario=paged_decode {EVERY_VARIANT} context=59 kv_dtype=fp8",
+        "scenario=mla_decode model=deepseek_v3 tp=32 context=20 q_len=2 kv_dtype=fp8",
+    ],
+)
+def test_variants_pass_the_check_in_the_interpreter(cli, words):
+    shipped = yaml.safe_load(ENTRY.read_text())["triton"]
+    prepare = shipped["prepare"][words.split()[0].removeprefix("scenario=")]
+    on_cpu = backends({"name": "ours", "prepare": prepare, "accepts": shipped["accepts"]})
+    words = *words.split(), "batch=1", on_cpu, "check_only=true"
+    assert_all_ok(cli.sweep(*words, env={"TRITON_INTERPRET": "1"}))
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "function"),
+    [("decode", {"context": 9}, "decode_segments"), ("prefill", {"q_len": 9}, "prefill_tiles")],
+)
+def test_our_planning_is_not_served_from_the_cache_of_schedules(monkeypatch, name, given, function):
+    monkeypatch.setattr(checks, "INTERPRETED", True)
+    monkeypatch.setattr(chips, "INTERPRETED", True)
+    monkeypatch.setattr(chips, "chip_of", chips.chip_of.__wrapped__)
+    triton_attention.dense(case(name, **given).problem).plan()
+    info = getattr(schedule, function).cache_info()
+    assert (info.hits, info.misses) == (0, 1)
