@@ -53,4 +53,4 @@ def appended(problem: AppendingProblem) -> list[Write]:
 
 def _read(pool: Tensor, slots: Tensor, scale: float, dtype: torch.dtype) -> Tensor:
     stored = bits(pool).index_select(0, slots.flatten()).view(pool.dtype)
-    return dequantised(stored, scale, dtype).unflatten(0, slots.shape)
+    return torch.unflatten(dequantised(stored, scale, dtype), 0, slots.shape)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
@@ -85,12 +85,11 @@ def causal_mask(
 def _attend(q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, **options: Any) -> Tensor:
     from torch.nn.attention.flex_attention import AuxRequest, flex_attention
 
-    out: Tensor
     if sinks is None:
-        out = flex_attention(q, k, v, **options)
-        return out
+        return cast(Tensor, flex_attention(q, k, v, **options))
     out, aux = flex_attention(q, k, v, return_aux=AuxRequest(lse=True), **options)
-    return (out * torch.sigmoid(aux.lse - sinks[:, None])[..., None]).to(q.dtype)
+    share_of_keys = torch.sigmoid(cast(Tensor, aux.lse) - sinks[:, None])
+    return (share_of_keys[..., None] * cast(Tensor, out)).to(q.dtype)
 
 
 @cache

@@ -72,8 +72,8 @@ def _model(model: Model) -> str:
     sizes = " / ".join(str(model.geometry.get(key, "-")) for key in _SIZES)
     fields = fmt.settings(pair for pair in model.geometry.items() if pair[0] not in _SIZES)
     if len(model.layers) == 1 and not (model.layers[0].variant or model.layers[0].geometry):
-        count = model.layer_count
-        return "; ".join(filter(None, [sizes, count and fmt.counted(count, "layer"), fields]))
+        count = fmt.counted(model.layer_count, "layer") if model.layer_count else ""
+        return "; ".join(filter(None, [sizes, count, fields]))
     return "\n".join(["; ".join(filter(None, [sizes, fields])), *map(_layers, model.layers)])
 
 

@@ -118,7 +118,11 @@ class ShapeReader:
         param, on_cpu = _SETTINGS[key], self.device == "cpu"
         default = "eager" if key == "mode" and on_cpu else param.default
         items = [default if item is None else item for item in values.listed(value)]
-        axis = values.axis(param, [*map(dtype_name, items)] if key == "dtype" else items, where)
+        items = [*map(dtype_name, items)] if key == "dtype" else items
+        if key == "dtype" and "fp8" in items:
+            advice = f"choose from {', '.join(DTYPES)}. A paged cache in fp8 is kv_dtype=fp8"
+            raise unknown(key, "fp8", DTYPES, advice=advice)
+        axis = values.axis(param, items, where)
         if "graph" not in axis or not on_cpu:
             return axis
         if self.level("mode") >= Level.PARAMS:

@@ -45,6 +45,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("model=qwen2_7b tp=8", "tp=8 does not split"),
         ("model=glob(bert*)", "matches nothing"),
         ("dtype=fp8", "unknown dtype 'fp8': choose from bf16, fp16, fp32"),
+        ("dtype=fp8", "A paged cache in fp8 is kv_dtype=fp8"),
         ("dtype=fp64", "choose from bf16, fp16, fp32"),
         ("backends=[sageattention]", ", or give file.py:function"),
         ("samples=3", "did you mean 'timing.samples'"),

@@ -20,8 +20,10 @@ MAX_SIZE = 8 * 2**20
 BESIDE_ATTENTION = {"hidden", "experts", "top_k"}
 
 _EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
-_TOP_K = ("num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts")
-_TOP_K += ("moe_top_k", "moe_topk", "moe_k")
+_TOP_K = (
+    *("num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts"),
+    *("moe_top_k", "moe_topk", "moe_k"),
+)
 _OTHER_KINDS = (pattern.LINEAR, pattern.MAMBA, "conv", "recurrent", "cross")
 
 

@@ -9,8 +9,10 @@ from sweeper.config.json_object import once
 from sweeper.errors import ConfigError
 from sweeper.plan import limits
 
-Q_HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
-Q_HEADS += ("num_query_heads", "attention_heads")
+Q_HEADS = (
+    *("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads"),
+    *("num_query_heads", "attention_heads"),
+)
 _LANGUAGE_MODEL = ("thinker_config", "text_config", "llm_config", "language_config")
 
 

@@ -6,8 +6,10 @@ from sweeper.config.hf_config import families
 from sweeper.config.hf_config.block import Q_HEADS, Block, Unsettled
 from sweeper.errors import brief
 
-KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_kv_heads", "n_head_kv", "kv_n_heads")
-KV_HEADS += ("num_attention_groups", "num_query_groups")
+KV_HEADS = (
+    *("num_key_value_heads", "num_kv_heads", "n_kv_heads", "n_head_kv", "kv_n_heads"),
+    *("num_attention_groups", "num_query_groups"),
+)
 HEAD_DIM = ("head_dim", "attention_head_dim", "kv_channels", "d_kv", "d_head", "dim_head")
 _HIDDEN = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
 _KV_SWITCHES = ("multi_query", "multi_query_attention", "multi_query_group_num")

@@ -17,8 +17,10 @@ WINDOW = ("sliding_window", "sliding_window_size", "attention_window_size", "win
 _MOST_LAYERS = 10_000
 _Layers = Annotated[Count, Field(ge=1, le=_MOST_LAYERS)]
 _Types = Annotated[list[Text], Field(max_length=_MOST_LAYERS)]
-_LAYERS = ("num_decoder_layers", "decoder_layers", "num_hidden_layers", "n_layer", "n_layers")
-_LAYERS += ("num_layers", "num_transformer_layers")
+_LAYERS = (
+    *("num_decoder_layers", "decoder_layers", "num_hidden_layers", "n_layer", "n_layers"),
+    *("num_layers", "num_transformer_layers"),
+)
 _TYPES = {  # by the spelling of a layer's type; None is a layer that mixes no tokens
     "full_attention|attention|global|full": FULL,
     "sliding_attention|sliding_window|local|sliding": SLIDING,
