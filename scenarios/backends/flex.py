@@ -89,7 +89,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, **options: An
         return cast(Tensor, flex_attention(q, k, v, **options))
     out, aux = flex_attention(q, k, v, return_aux=AuxRequest(lse=True), **options)
     share_of_keys = torch.sigmoid(cast(Tensor, aux.lse) - sinks[:, None])
-    return (share_of_keys[..., None] * cast(Tensor, out)).to(q.dtype)
+    return (share_of_keys[..., None] * out).to(q.dtype)
 
 
 @cache
