@@ -16,28 +16,29 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
     """
     (batch, queries, q_heads, _), keys = p.q.shape, p.k.shape[1]
     dtype = p.q.dtype if p.q.is_cuda else torch.float32  # a CPU has no quick 16-bit products
+    in_fp32 = {} if dtype == torch.float32 else {"out_dtype": torch.float32}
     positions = torch.arange(keys, device=p.q.device)
 
     def attend(rows: slice, k: Tensor, v: Tensor) -> Tensor:
         own = slice(keys - queries + rows.start, keys - queries + rows.stop)
         is_masked = p.causal or p.is_local
         seen = slice(p.first_key(own.start), own.stop) if is_masked else slice(None)
-        # [B,Hkv,group*rows,D]: the query heads of one KV head are folded into its rows.
-        q = p.q[:, rows].transpose(1, 2).reshape(batch, p.kv_heads, -1, k.shape[-1]).to(dtype)
-        products = q @ k[:, :, seen].mT
-        scores = p.capped(products.view(batch, q_heads, -1, products.shape[-1]).float() * p.scale)
+        # [B*Hkv,group*rows,D]: the query heads of one KV head are folded into its rows.
+        q = p.q[:, rows].transpose(1, 2).reshape(len(k), -1, k.shape[-1]).to(dtype)
+        products = torch.bmm(q, k[:, seen].mT, **in_fp32)
+        scores = p.capped(products.view(batch, q_heads, -1, products.shape[-1]) * p.scale)
         if is_masked and queries > 1:
             scores.masked_fill_(p.hides(positions[seen], positions[own, None]), -torch.inf)
         if mask is not None:
             scores += mask[:, :, rows]
         weights = scores.softmax(-1).to(dtype).view_as(products)
-        out = (weights @ v[:, :, seen]).view(*scores.shape[:-1], -1)
+        out = (weights @ v[:, seen]).view(*scores.shape[:-1], -1)
         if p.sinks is not None:
             out = out * torch.sigmoid(scores.logsumexp(-1) - p.sinks[:, None])[..., None]
         return out.transpose(1, 2).to(p.q.dtype)
 
     def call() -> Tensor:
-        k, v = (x.transpose(1, 2).to(dtype) for x in p.kv)
+        k, v = (x.transpose(1, 2).flatten(0, 1).to(dtype) for x in p.kv)
         parts = [attend(rows, k, v) for rows in chunks(queries, batch * q_heads * keys, k.device)]
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 

@@ -47,7 +47,9 @@ def after_timing(
         seconds = sum(times.samples_us) * times.iterations / 1e6
         for parts, timed_us in _timed_parts(measurement, times):
             together(partial(check_time_on_new_values, checker, parts, timed_us))
-    together(measurement.refill)
+    # The test for a stored answer leaves new ordinary values, but a bound's are new only in part.
+    if not times or measurement.entry.kind == "bound" or context.scenario.overwrites:
+        together(measurement.refill)
     together(partial(check_repeats, checker, measurement.single, measurement.timed, seconds))
 
 

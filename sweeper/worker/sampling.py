@@ -64,7 +64,7 @@ def time_planning(measurement: Measurement) -> float | None:
     if (plan := measurement.runs[-1].plan) is None:
         return None
     timer = Timer(measurement.context.ranks, plan, 1, False, isolated=measurement.isolation.resume)
-    _sample(timer, 0)
+    timer.ranks.gather_numbers(0)
     samples, seconds = list[float](), 0.0
     while len(samples) < FEWEST or (len(samples) < _MOST_PLANS and seconds < _PLANNING):
         by_rank, took, _ = _sample(timer, 0)

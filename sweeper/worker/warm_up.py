@@ -17,7 +17,7 @@ from sweeper.worker.timers import Isolated, Timer, rest_for
 # samples pin the median down sooner than a few long ones.
 _WARM_UP = {"cpu": 0.003, "cuda": 0.010}
 _SAMPLE = {"cpu": 0.0002, "cuda": 0.001}
-_GRAPH = 0.0015  # the calls of one graph, as they take when launched eagerly
+_GRAPH = 0.0011  # the calls of one graph, as they take when launched eagerly
 _LEAD_IN = 0.005  # a round shorter than this is played once, unclocked, before each sample
 _GRAPH_CALLS = 64
 _FIXED_GRAPH_CALLS = 1024
