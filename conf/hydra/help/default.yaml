@@ -5,19 +5,17 @@ template: |
 
   sweeper checks, then times, attention kernels and collectives.
 
-    sweeper scenario=paged_decode model=llama3_70b
-    sweeper scenario=decode,prefill model=llama3_8b,qwen2_7b batch=[1,8]
     sweeper scenario=paged_decode model=gpt_oss_120b layers=all tp=8
+    sweeper scenario=decode,prefill model=llama3_8b,qwen2_7b batch=[1,8]
     sweeper scenario=allreduce nproc=2,4,8 size=32KiB..64MiB
     sweeper +experiment=attention
     sweeper list | resume RUN | report RUN... | compare BASE NEW      (each has --help)
 
   Keys take one value, or a,b to sweep. `list` shows each scenario's own parameters.
     scenario, model      Hydra groups; ./conf/ adds your own; model.q_heads=48 alters one
-    layers               plain, or all: each layer group as served (window, sinks, cap, scale)
-    hf_config, tp, trace a config.json or hub name; one rank's heads; real request lengths
+    hf_config, layers    a config.json or hub name; plain, or all: each layer group as served
     backends, baseline   [sdpa,./mine.py:prepare] or all; what speedup is measured against
-    options.NAME         an option of the backends that take it; each value is a variant
+    tp, trace, options.NAME    one rank's heads; real request lengths; a backend's option
     preset, only, shapes full or small; shapes with this label; 'shapes=[{batch:2,context:64}]'
     dtype, mode, l2      bf16, fp16 or fp32; graph or eager; cold or warm
     device, nproc        auto, cuda or cpu; ranks on each node (share_gpu=true: on one GPU)
