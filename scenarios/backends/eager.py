@@ -16,7 +16,6 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
     """
     (batch, queries, q_heads, _), keys = p.q.shape, p.k.shape[1]
     dtype = p.q.dtype if p.q.is_cuda else torch.float32  # a CPU has no quick 16-bit products
-    in_fp32 = {} if dtype == torch.float32 else {"out_dtype": torch.float32}
     positions = torch.arange(keys, device=p.q.device)
 
     def attend(rows: slice, k: Tensor, v: Tensor) -> Tensor:
@@ -25,7 +24,7 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
         seen = slice(p.first_key(own.start), own.stop) if is_masked else slice(None)
         # [B*Hkv,group*rows,D]: the query heads of one KV head are folded into its rows.
         q = p.q[:, rows].transpose(1, 2).reshape(len(k), -1, k.shape[-1]).to(dtype)
-        products = torch.bmm(q, k[:, seen].mT, **in_fp32)
+        products = _product_in_fp32(q, k[:, seen].mT)
         scores = p.capped(products.view(batch, q_heads, -1, products.shape[-1]) * p.scale)
         if is_masked and queries > 1:
             scores.masked_fill_(p.hides(positions[seen], positions[own, None]), -torch.inf)
@@ -43,3 +42,7 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
     return Run(call, detail="matmul and softmax")
+
+
+def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
+    return torch.bmm(a, b) if a.dtype == torch.float32 else torch.bmm(a, b, out_dtype=torch.float32)

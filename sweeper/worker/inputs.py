@@ -14,6 +14,7 @@ from sweeper.contract import Scenario
 from sweeper.worker.failure import PointFailed
 
 _ROW = 1024  # words in a row of the checksum
+_SMALL = 2**20  # bytes that are quicker to copy than to sum
 
 
 def tensors(problem: Any) -> dict[str, Tensor]:
@@ -95,14 +96,14 @@ def bytes_under(tensor: Tensor) -> Tensor:
 
 
 def checksum(tensor: Tensor) -> Tensor:
-    """Stands for all the bytes under `tensor`, at a thousandth of their size.
+    """Stands for all the bytes under `tensor`, at a thousandth of their size if they are many.
 
     They are summed by rows and by columns, so values that merely change places show too.
     """
     raw = bytes_under(tensor)
-    whole = len(raw) - len(raw) % (8 * _ROW)
-    if not whole:
+    if len(raw) <= _SMALL:
         return raw.clone()
+    whole = len(raw) - len(raw) % (8 * _ROW)
     words = raw[:whole].view(torch.int64).view(-1, _ROW)
     return torch.cat([words.sum(0).view(torch.uint8), words.sum(1).view(torch.uint8), raw[whole:]])
 

@@ -1,6 +1,7 @@
 """The process of one rank, as torchrun starts it."""
 
 import faulthandler
+import gc
 import os
 import signal
 import socket
@@ -29,6 +30,7 @@ def main(device: str, scratch: str, folder: str) -> NoReturn:
         os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
     rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
     _take_over_process(Path(scratch, f"output{local_rank}"), Path(scratch, f"stack{local_rank}"))
+    gc.set_threshold(20_000)  # at the default, collections take 3% of a sweep on a GPU
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(f"{scratch}/socket")
     parent = Channel(connection)

@@ -7,7 +7,7 @@ from statistics import median
 
 from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.results.point import Times
-from sweeper.worker import check, checks, late_rank, memory, provenance, sampling, streams
+from sweeper.worker import check, checks, late_rank, memory, provenance, sampling
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.failure import CAPTURING, PointFailed, name_ranks
@@ -23,7 +23,6 @@ def measure_case(context: CaseContext, coordinator: RankCoordinator) -> None:
     The last group also holds the other backends. So the best variant takes turns with them, and
     its row comes from new samples, not from those by which it won.
     """
-    streams.use_two(context.ranks)
     job, waiting, warnings = context.job, list(context.case.points), list[str]()
     entries = {point: job.backends[place] for point, place in context.case.points.items()}
     variants = {p for p, entry in entries.items() if entry.grid and entry.name != job.baseline}

@@ -8,6 +8,7 @@ from statistics import median
 from sweeper.contract import Run
 from sweeper.plan.plan import Timing
 from sweeper.results.stats import imprecision
+from sweeper.worker import streams
 from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.measurement import Measurement
 from sweeper.worker.timers import Timer
@@ -20,6 +21,7 @@ def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[M
     """Rounds go forwards, then backwards, so that drift hits all alike. Returns those that last."""
     slowest: dict[str, list[float]] = {measurement.point: [] for measurement in group}
     seconds, rounds, done, collecting = 0.0, 0, False, gc.isenabled()
+    streams.use_two(coordinator.ranks)
     gc.disable()
     try:
         while group and not done:
@@ -50,6 +52,7 @@ def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
     for name in names:
         runs = [Run(run.stages[name], capture=run.capture) for run in measurement.runs]
         timer = measurement.timer_of(runs)
+        streams.use_two(timer.ranks)
         timer.ranks.gather_numbers(0)
         samples, seconds = stages.setdefault(str(name), []), 0.0
         while not (samples and is_done([samples], seconds, context.job.timing)):

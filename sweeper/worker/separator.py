@@ -9,6 +9,7 @@ from statistics import median
 import torch
 
 from sweeper.contract import Run
+from sweeper.worker import streams
 from sweeper.worker.graphs import capture
 from sweeper.worker.ranks import Ranks
 from sweeper.worker.timers import Timer
@@ -21,6 +22,7 @@ class Separator:
         self._element = torch.zeros(1, device=ranks.device)
         alone = capture([Run(self.launch)], _LAUNCHES)
         timer = Timer(ranks, alone, _LAUNCHES, graphed=True, rounds=_ROUNDS, lead_in=True)
+        streams.use_two(ranks)
         self.us = median(timer.sample_us() for _ in range(_SAMPLES))  # of device time, for each
 
     def launch(self) -> None:

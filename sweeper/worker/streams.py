@@ -1,4 +1,4 @@
-"""Puts the GPU into the state that it has in a server: one that has worked on several streams."""
+"""Puts the GPU into one state before it is timed, whatever the backends have launched."""
 
 from functools import cache
 
@@ -11,10 +11,10 @@ _side_stream = cache(torch.cuda.Stream)
 
 
 def use_two(ranks: Ranks) -> None:
-    """Once a process has queued a few kernels on a second stream, all its kernels start later.
+    """After a few kernels have queued on a second stream, each kernel of any graph takes longer.
 
-    On an H100 that is 0.2 us or more for each kernel of a graph, and it lasts. Left to chance, a
-    backend's time would depend on whether another backend had done so before it.
+    On an H100 that is 0.2 to 0.5 us a kernel. It lasts through replays, and an eager launch of our
+    Hopper kernels ends it. So call this after the last capture, and before the samples.
     """
     if not ranks.on_gpu:
         return

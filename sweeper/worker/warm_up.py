@@ -51,7 +51,7 @@ def make_timer(runs: Sequence[Run], context: CaseContext, isolated: Isolated) ->
     if timing.iterations is not None:
         timer.rounds = timing.iterations // timer.calls
     else:
-        timer.rounds = math.ceil(_SAMPLE[ranks.device.type] / max(round_seconds, 1e-8))
+        timer.rounds = max(1, round(_SAMPLE[ranks.device.type] / max(round_seconds, 1e-8)))
         timer.rounds = min(timer.rounds, _EVICTING_ROUNDS) if timer.evict else timer.rounds
     timer.lead_in = round_seconds < _LEAD_IN and (timer.graphed or timing.iterations is None)
 

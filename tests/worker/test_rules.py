@@ -109,8 +109,9 @@ def test_an_exact_result_may_not_be_off_in_one_element():
         judge(output, [Expected(right, exact=True)], torch.float16, None)
 
 
-def test_the_checksum_sees_values_that_only_change_places():
-    tensor = torch.randn(64, 2048)
+@pytest.mark.parametrize("rows", [4, 512], ids=["copied", "summed"])
+def test_the_checksum_sees_values_that_only_change_places(rows):
+    tensor = torch.randn(rows, 2048)
     before = checksum(tensor)
     tensor[[0, 1]] = tensor[[1, 0]]
     assert not torch.equal(checksum(tensor), before)
