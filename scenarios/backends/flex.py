@@ -45,6 +45,10 @@ def dense(p: DenseProblem, mode: str | None = None) -> Run:
         "scale": p.scale,
         "enable_gqa": q.shape[1] > k.shape[1],
     }
+    if plan and queries * (q.shape[1] // k.shape[1]) > BLOCK:
+        # Its kernel for short queries packs a group's rows, and then fails to compile if they
+        # outgrow a block of the mask.
+        options["kernel_options"] = {"BACKEND": "TRITON"}
     attend = _compiled(mode)
     return Run(lambda: attend(q, k, v, p.sinks, **options).transpose(1, 2), plan=plan)
 
