@@ -89,7 +89,11 @@ def test_the_attention_experiment_is_the_released_make_target():
 
 @pytest.mark.parametrize(
     ("name", "run"),
-    [("peers", "outputs/reference/h100"), ("reference", "tests/releases/0.1/reference.parquet")],
+    [
+        ("peers", "outputs/reference/h100"),
+        ("served,served_fp8,served_mla", "outputs/reference/h100-served"),
+        ("reference", "tests/releases/0.1/reference.parquet"),
+    ],
 )
 def test_an_experiment_plans_the_points_of_its_published_run(name, run):
     published = sweeper.load(ROOT / run)
