@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import target_info
 
 FP8 = torch.float8_e4m3fn
 _FP8_MAX = tl.constexpr(torch.finfo(FP8).max)
@@ -106,7 +107,11 @@ def load_rows(x, starts, live, DIM: tl.constexpr, WIDTH: tl.constexpr, dtype: tl
     fp8 is widened to `dtype`, which is exact. Its scale is left to the scores and the output.
     """
     d = tl.arange(0, WIDTH)[None, :]
-    return tl.load((x + starts)[:, None] + d, mask=live & (d < DIM), other=0.0).to(dtype)
+    rows = tl.load((x + starts)[:, None] + d, mask=live & (d < DIM), other=0.0)
+    PRE_HOPPER: tl.constexpr = target_info.is_cuda() and not target_info.cuda_capability_geq(9)
+    if PRE_HOPPER and rows.dtype == tl.float8e4nv:
+        rows = rows.to(tl.float32)  # Triton 3.6 goes to bf16 by an instruction that Ada lacks
+    return rows.to(dtype)
 
 
 @triton.jit
