@@ -39,7 +39,7 @@ def dense(p: DenseProblem, mode: str | None = None) -> Run:
         k, v = (x[:, :, p.first_key(keys - 1) :] for x in (k, v))
     elif p.causal or p.is_local:
         plan = partial(causal_mask, queries, keys, q.device, variant)
-    options = {
+    options: dict[str, Any] = {
         "block_mask": plan() if plan else None,
         "score_mod": (lambda score, b, h, query, key: variant.capped(score)) if p.softcap else None,
         "scale": p.scale,
