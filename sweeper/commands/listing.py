@@ -2,13 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
 from sweeper.config import application, command_line, placement
 from sweeper.config.backends import Registry
+from sweeper.config.compose import read_scenario
 from sweeper.config.model import ATTENTION, LayerGroup, Model
 from sweeper.config.overrides import literal
 from sweeper.errors import ConfigError
@@ -57,8 +57,7 @@ def _describe(group: str, name: str, registry: Registry) -> Iterator[tuple[str, 
     elif group == "backend":
         yield name, "\n".join(dict.fromkeys(map(_state, registry.entries[name].values())))
     else:
-        keys: Any = catalog.read(f"scenario/{name}")
-        keys = keys if "module" in keys else catalog.compose([f"scenario={literal(name)}"])
+        keys = read_scenario(catalog, name)
         scenario = catalog.scenario(name, keys.get("module"))
         yield name, str(keys.get("summary") or "")
         for key, param in scenario.params.items():

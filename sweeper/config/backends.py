@@ -94,11 +94,7 @@ class Registry:
         return names[families.index(name)]
 
     def check_whole_sweep(self, jobs: Sequence[Job], swept: bool) -> None:
-        """A backend or an option is a slip only if no job has a use for it."""
-        served = {backend.family for job in jobs for backend in job.backends if backend.target}
-        for job in jobs:
-            for name in (one.name for one in job.backends if one.family not in served):
-                raise ConfigError(f"backends: {name} does not serve {job.scenario}: see `list`")
+        """An option is a slip only if no job has a use for it."""
         for scenario in {job.scenario for job in jobs if swept}:  # `backends` itself is an axis
             _distinct(one for job in jobs if job.scenario == scenario for one in job.backends)
         self._grids.check_all_taken()
@@ -139,6 +135,14 @@ class Registry:
         if backend.target and not backend.imports:
             targets.check_exists(backend.target, "backends")
         return backend
+
+
+def check_all_serve(jobs: Sequence[Job]) -> None:
+    """A backend is a slip only if it serves no job."""
+    served = {backend.family for job in jobs for backend in job.backends if backend.target}
+    for job in jobs:
+        for name in (one.name for one in job.backends if one.family not in served):
+            raise ConfigError(f"backends: {name} does not serve {job.scenario}: see `list`")
 
 
 def _distinct(backends: Iterable[Backend]) -> list[Backend]:

@@ -5,7 +5,7 @@ A scenario's parameters stay axes here. There can be a million values, and they 
 
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from sweeper.config import values
 from sweeper.config.catalog import Catalog
-from sweeper.config.compose import Composition
+from sweeper.config.compose import Composition, read_scenario
 from sweeper.config.folders import bad_interpolation
 from sweeper.config.model import VARIANT
 from sweeper.config.origins import Level
@@ -64,7 +64,7 @@ def combine(compositions: Sequence[Composition], catalog: Catalog) -> list[Combi
     for scenario, composition in zip(scenarios, compositions, strict=True):
         its_params = {*map(str.lower, scenario.params)}
         _check_model_keys(composition, COMMAND_LINE_KEYS | fields)
-        _check_keys(composition, its_params, all_params)
+        _check_keys(composition, its_params, all_params, catalog)
         axes = _setting_axes(composition) | _later_keys(composition, its_params, all_params)
         if len(combinations) + size(axes) > limits.COMBINATIONS:
             swept = ", ".join(key for key in axes if axes[key][1:])
@@ -84,11 +84,15 @@ def _check_model_keys(composition: Composition, known: set[str]) -> None:
             raise unknown("key", key, known, file or "", advice)
 
 
-def _check_keys(composition: Composition, its_params: set[str], all_params: set[str]) -> None:
+def _check_keys(
+    composition: Composition, its_params: set[str], all_params: set[str], catalog: Catalog
+) -> None:
     """With several scenarios, a parameter applies to those that have it."""
+    in_experiment = all_params.union(*(_params(one, catalog) for one in composition.narrowed_from))
+    by_level = {Level.SCENARIO: its_params, Level.COMMAND_LINE: all_params}
     for key, (level, file) in composition.origins.items():
         head = key.partition(".")[0]
-        params = its_params if level == Level.SCENARIO else all_params
+        params = by_level.get(level, in_experiment)
         if level < Level.PARAMS and head not in {*FILE_KEYS, *params, "hydra"}:
             raise unknown("key", head, FILE_KEYS | params, file)
         if level == Level.EXPERIMENT and key == "module":
@@ -99,11 +103,24 @@ def _check_keys(composition: Composition, its_params: set[str], all_params: set[
         if key not in COMMAND_LINE_KEYS | params and not key.startswith(_OPEN_SECTIONS):
             its = f"the parameters of {composition.scenario} are {', '.join(sorted(its_params))}"
             advice = f"{its}, and --help lists the other keys" if its_params else "see --help"
+            owners = [one for one in catalog.names("scenario") if key in _params(one, catalog)]
+            if owners:  # it is spelt right, so no similar key is suggested
+                raise unknown(
+                    "key", key, [], file or "", f"{advice}. It is for {', '.join(owners)}"
+                )
             raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "", advice)
         if axis and axis.values[1:] and axis.holds_secret:
             raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
         if axis and axis.values[1:] and head not in SWEEPABLE_KEYS | params:
             raise ConfigError(f"{key} cannot be swept: it takes one value for the whole run")
+
+
+def _params(name: str, catalog: Catalog) -> set[str]:
+    """Those of a scenario that may not be in the sweep."""
+    with suppress(ConfigError):  # a faulty file matters only to those who choose it
+        scenario = catalog.scenario(name, read_scenario(catalog, name).get("module"))
+        return {*map(str.lower, scenario.params)}
+    return set()
 
 
 def _setting_axes(composition: Composition) -> dict[str, list[Any]]:

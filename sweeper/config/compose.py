@@ -26,6 +26,7 @@ class Composition:
     origins: dict[str, Origin]
     scenario_keys: set[str]  # those that the scenario's own files set
     deleted: list[str]
+    narrowed_from: list[str]  # an experiment's scenarios, where the command line names fewer
 
     @cached_property
     def scenario(self) -> str:
@@ -91,7 +92,15 @@ def compose(catalog: Catalog, words: Words, chosen: dict[str, str]) -> Compositi
     kept = [entry for entry in in_files if not any(under([entry[0]], key) for key in deletions)]
     in_scenario = {key for key, _, origin in in_files if origin.level == Level.SCENARIO}
     strongest = origins.decide(kept, params, typed)
-    return Composition(config, axes, strongest, in_scenario & {*present}, deleted)
+    named = params["scenario"].values if "scenario" in params and "scenario" in given else []
+    narrowed_from = named if named and {*given["scenario"].values} < {*named} else []
+    return Composition(config, axes, strongest, in_scenario & {*present}, deleted, narrowed_from)
+
+
+def read_scenario(catalog: Catalog, name: str) -> Any:
+    """A scenario's keys. It is composed only if it takes its `module` from another file."""
+    keys = catalog.read(f"scenario/{name}")
+    return keys if "module" in keys else catalog.compose([f"scenario={literal(name)}"])
 
 
 def check_complete(compositions: Sequence[Composition], words: Words, catalog: Catalog) -> None:

@@ -13,7 +13,7 @@ from hydra.types import HydraContext
 from omegaconf import OmegaConf
 
 from sweeper.config import placement
-from sweeper.config.backends import Registry
+from sweeper.config.backends import Registry, check_all_serve
 from sweeper.config.catalog import Catalog, hydra_errors
 from sweeper.config.combinations import Combination, combine
 from sweeper.config.compose import Composition
@@ -58,7 +58,11 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     resolved = (resolve_jobs(one, registry, device, cluster, note) for one in combinations)
     configs = list(within_limits(chain.from_iterable(resolved)))
     _check_keys_are_used(combinations[0], configs, note)
-    registry.check_whole_sweep([one.job for one in configs], "backends" in compositions[0].axes)
+    first, all_jobs = compositions[0], [one.job for one in configs]
+    # An experiment's list may hold backends for those of its scenarios that are left out.
+    if not first.narrowed_from or first.level("backends") == Level.COMMAND_LINE:
+        check_all_serve(all_jobs)
+    registry.check_whole_sweep(all_jobs, "backends" in first.axes)
     env = _secrets(combinations, note)
     _refuse_stored_secrets(configs, launcher, Mask(os.environ | env))
     jobs, cases = build(configs, note)

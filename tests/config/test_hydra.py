@@ -100,6 +100,14 @@ def test_an_experiment_plans_the_points_of_its_published_run(name, run):
     assert set(plan(f"+experiment={name} device=cuda").points) == set(published.point_id)
 
 
+@pytest.mark.parametrize(("name", "scenario"), [("peers", "prefill"), ("served", "paged_prefill")])
+def test_one_scenario_of_an_experiment_plans_its_part_of_the_whole(name, scenario):
+    run = "outputs/reference/h100" + "-served" * (name == "served")
+    published = sweeper.load(ROOT / run).query("scenario == @scenario and model != 'qwen3_32b'")
+    made = plan(f"+experiment={name} scenario={scenario} device=cuda")
+    assert set(made.points) == set(published.point_id)
+
+
 SWEPT = """\
 defaults: [nightly, _self_]
 hydra:
@@ -277,6 +285,10 @@ def test_what_is_unsupported_is_refused_by_name_and_listed(words, name):
         ("defaults: [nightly]\nhydra: {sweeper: {params: {bacth: '1,2'}}}", "", "x.yaml.*bacth"),
         ("defaults: [nightly]\nlabel: ???", "", "x.yaml leaves label open"),
         ("defaults: [{override /scenario: decod}]", "", "'decod'.*'decode'"),
+        ("defaults: [peers]\nbacth: 2", "scenario=prefill", "x.yaml.*'bacth'.*'batch'"),
+        ("defaults: [peers]", "scenario=prefill page_size=32", "'page_size'.*for .*paged_decode"),
+        ("defaults: [peers]", "scenario=prefill backends=[xqa]", "xqa does not serve prefill"),
+        ("defaults: [peers]", "scenario=allreduce", "peers.yaml.*'page_size'"),
         ("defaults: [x]", "", "includes itself"),
         ("seed: 1", "", "name a scenario"),
         ("defaults: [nightly]", "~sede", "~sede deletes nothing.*'seed'"),

@@ -110,6 +110,7 @@ def test_a_bad_key(refusal, tmp_path, words, expected):
         ("reprot", "did you mean 'report'"),
         ("scenario=allreduce size=64MB", "write 64MiB"),
         ("scenario=allreduce tokens=8", "'tokens': the parameters of allreduce are size"),
+        ("scenario=decode kv_dtype=fp8", "It is for mla_decode, paged_decode, paged_prefill"),
         ("scenario=allreduce tp=8", "give nproc="),
         ("scenario=allreduce size=33", "element"),
         ("scenario=allreduce trace=t.csv", "takes no lengths from a trace"),
