@@ -15,6 +15,13 @@ def ratios(out):
         (print_shapes if name in BY_SHAPE else print_means)(sweeper.load(out / name))
 
 
+def served(out):
+    seconds("+experiment=served,served_fp8,served_mla", f"out={out / 'served'}")
+    print_served(sweeper.load(out / "served"))
+    seconds("+experiment=peers_sinks,peers_fp8,peers_mla", f"out={out / 'peers'}")
+    print_times(sweeper.load(out / "peers"))
+
+
 def against_peers(rows):
     """For each shape, our time, the best peer's and FA3's. A peer may leave out the append."""
     for _, case in rows[rows.status == "ok"].groupby("shape_id", sort=False):
@@ -28,11 +35,35 @@ def against_peers(rows):
 def print_means(rows):
     print("| scenario | against the best peer | lowest | highest | against FA3 | the best peers |")
     for scenario, own in rows.groupby("scenario", sort=False):
-        _, ours, names, best, fa3 = zip(*against_peers(own), strict=True)
-        to_best, to_fa3 = ([t / o for t, o in zip(ts, ours, strict=True)] for ts in (best, fa3))
-        figures = geometric_mean(to_best), min(to_best), max(to_best), geometric_mean(to_fa3)
-        winners = ", ".join(f"{name} ({count})" for name, count in Counter(names).most_common())
-        print(f"| {scenario} | {' | '.join(f'{one:.2f}x' for one in figures)} | {winners} |")
+        to_fa3 = geometric_mean(fa3 / ours for _, ours, _, _, fa3 in against_peers(own))
+        figures, winners = summary(own)
+        print(f"| {scenario} | {figures} | {to_fa3:.2f}x | {winners} |")
+
+
+def print_served(rows):
+    print(
+        "| model | layers | scenario | against the best peer | lowest | highest | the best peers |"
+    )
+    for names, own in rows.groupby(["model", "layer_group", "scenario"], sort=False):
+        print(f"| {' | '.join([*names, *summary(own)])} |")
+
+
+def summary(rows):
+    """The mean, lowest and highest ratio to the best peer, and how often each peer was that."""
+    _, ours, names, best, _ = zip(*against_peers(rows), strict=True)
+    to_best = [peer / own for peer, own in zip(best, ours, strict=True)]
+    figures = geometric_mean(to_best), min(to_best), max(to_best)
+    winners = ", ".join(f"{name} ({count})" for name, count in Counter(names).most_common())
+    return " | ".join(f"{one:.2f}x" for one in figures), winners
+
+
+def print_times(rows):
+    print("| model | layers | heads | shape | us |")
+    for _, case in rows[rows.status == "ok"].groupby("shape_id", sort=False):
+        row = case.iloc[0]
+        times = ", ".join(f"{one.backend} {one.median_us:,.1f}" for one in case.itertuples())
+        shape = f"{len(row.kv_lens)} x {max(row.kv_lens)}"
+        print(f"| {row.model} | {row.layer_group} | {row.q_heads} | {shape} | {times} |")
 
 
 def print_shapes(rows):
