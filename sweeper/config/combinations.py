@@ -104,11 +104,10 @@ def _check_keys(
             its = f"the parameters of {composition.scenario} are {', '.join(sorted(its_params))}"
             advice = f"{its}, and --help lists the other keys" if its_params else "see --help"
             owners = [one for one in catalog.names("scenario") if key in _params(one, catalog)]
+            similar = COMMAND_LINE_KEYS | params
             if owners:  # it is spelt right, so no similar key is suggested
-                raise unknown(
-                    "key", key, [], file or "", f"{advice}. It is for {', '.join(owners)}"
-                )
-            raise unknown("key", key, COMMAND_LINE_KEYS | params, file or "", advice)
+                similar, advice = set(), f"{advice}. It is for {', '.join(owners)}"
+            raise unknown("key", key, similar, file or "", advice)
         if axis and axis.values[1:] and axis.holds_secret:
             raise ConfigError(f"{key} cannot be swept: it looks like a secret, so no row holds it")
         if axis and axis.values[1:] and head not in SWEEPABLE_KEYS | params:
