@@ -8,9 +8,10 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from typing import Any
 
 import psutil
 from hydra.core.plugins import Plugins
@@ -26,6 +27,7 @@ from sweeper.results.store import read_run
 
 _POLL = 10  # seconds
 _MISSED = 90  # seconds after the last job has left Slurm's queue; submitit could wait for ever
+_SUBMITIT_FOLDER = "${hydra.sweep.dir}/.submitit"
 
 
 def launch(execution: Execution, hydra: HydraContext) -> None:
@@ -35,13 +37,25 @@ def launch(execution: Execution, hydra: HydraContext) -> None:
         return
     folder = f"hydra.sweep.dir={literal(escaped(str(execution.folder.resolve() / 'hydra')))}"
     config = hydra.config_loader.load_configuration(None, [folder], RunMode.MULTIRUN)
-    config.hydra.launcher = plan.launcher
+    config.hydra.launcher = _with_shared_log_folder(plan.launcher)
     launcher = Plugins.instance().instantiate_launcher(hydra, execution, config)
     overrides = [[f"+job={job}"] for job in jobs]
     if plan.is_queued:
         _supervise(lambda: launcher.launch(overrides, initial_job_idx=0), execution)
     else:
         launcher.launch(overrides, initial_job_idx=0)
+
+
+def _with_shared_log_folder(launcher: Mapping[str, Any]) -> dict[str, Any]:
+    """Local jobs log to one folder, in files that are named by job.
+
+    By default each has a folder of its own, which submitit makes only after it has started the job.
+    On a busy machine the job can get there first, and then dies as it opens its log.
+    """
+    is_local = launcher["_target_"].endswith("LocalLauncher")
+    if is_local and launcher.get("submitit_folder") == f"{_SUBMITIT_FOLDER}/%j":
+        return {**launcher, "submitit_folder": _SUBMITIT_FOLDER}
+    return dict(launcher)
 
 
 def _supervise(launch: Callable[[], Sequence[JobReturn]], execution: Execution) -> None:

@@ -20,6 +20,23 @@ from tests.planning import plan
 STALLING = ["scenario=double", backends(entry("stalls", rows=3)), "rows=[1,2,3,4]", *QUICK]
 STALLING += ["device=cpu", "out=my run"]
 
+# As on a busy machine, the job has opened its log, or has died, before submitit goes on.
+LATE_SUBMITIT = """
+import pathlib, time
+from submitit.local.local import LocalExecutor
+
+submit = LocalExecutor._submit_command
+
+def submit_and_wait(self, command):
+    job = submit(self, command)
+    while not (job.paths.stdout.exists() or job.done()):
+        time.sleep(0.02)
+    pathlib.Path("was_late").touch()
+    return job
+
+LocalExecutor._submit_command = submit_and_wait
+"""
+
 
 def wait_until_gone(project):
     deadline = time.monotonic() + 30  # only so that a failure ends
@@ -148,4 +165,13 @@ def test_submitit_runs_each_job_by_itself_into_one_table(project):
     finished = project.sweep(*words)
     assert finished.returncode == 0, finished.text
     assert sorted(finished.rows.rows) == [1, 2]
-    assert len(list(finished.out.glob("hydra/.submitit/*/*_result.pkl"))) == 2
+    assert len(list(finished.out.glob("hydra/.submitit/*_result.pkl"))) == 2
+
+
+def test_a_local_job_may_start_before_submitit_has_stored_it(project):
+    (project.cwd / "sitecustomize.py").write_text(LATE_SUBMITIT)
+    words = ["scenario=double", "rows=1", "hydra/launcher=submitit_local"]
+    finished = project.sweep(*words, env={"PYTHONPATH": str(project.cwd)})
+    assert finished.returncode == 0, finished.text
+    assert list(finished.rows.status) == ["ok"]
+    assert (project.cwd / "was_late").exists()
