@@ -9,6 +9,7 @@ from tests.benchmarks import kernels, runner, timers
 
 GPU = {
     "kernels": kernels.ratios,
+    "orders": kernels.orders,
     "served": kernels.served,
     "timers": timers.side_by_side,
     "sweep": runner.attention_sweep,

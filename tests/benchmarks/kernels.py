@@ -1,10 +1,12 @@
 """Our kernels against their peers, each peer at its best setting for each shape."""
 
+import random
 from collections import Counter
 from statistics import geometric_mean
 
 import sweeper
-from tests.benchmarks.sweeps import seconds
+from sweeper.config.overrides import literal
+from tests.benchmarks.sweeps import MODELS, seconds
 
 BY_SHAPE = ["peers_decode", "peers_prefill", "peers_serving", "peers_untuned"]
 
@@ -13,6 +15,24 @@ def ratios(out):
     for name in ["peers", *BY_SHAPE]:
         seconds(f"+experiment={name}", f"out={out / name}")
         (print_shapes if name in BY_SHAPE else print_means)(sweeper.load(out / name))
+
+
+def orders(out):
+    """`spread` puts the shortest request first, and some peers assign work in that order."""
+    shapes = []
+    for batch, context in (8, 4096), (32, 2048), (64, 1024):
+        lengths = [context // 2 + context // 2 * index // (batch - 1) for index in range(batch)]
+        shapes += [
+            {"label": "shortest_first", "kv_lens": lengths},
+            {"label": "longest_first", "kv_lens": lengths[::-1]},
+            {"label": "shuffled", "kv_lens": random.Random(0).sample(lengths, batch)},
+        ]
+    backends = "backends=[triton,cudnn_paged_preappended,xqa_preappended,flashinfer_preappended]"
+    words = ["scenario=paged_decode", MODELS, "page_size=16", backends]
+    seconds(*words, f"shapes={literal(shapes)}", f"out={out}")
+    print("| order | against the best peer | lowest | highest | the best peers |")
+    for order, own in sweeper.load(out).groupby("label", sort=False):
+        print(f"| {' | '.join([order, *summary(own)])} |")
 
 
 def served(out):
