@@ -26,6 +26,8 @@ from .operands import ROUNDS_Q, is_fp8, query_indptr, require_deepseek_latent
 MODULES = {2: "flash_attn.flash_attn_interface", 3: "flash_attn_interface", 4: "flash_attn.cute"}
 # The library chooses how to split the keys. Only flash_attn_with_kvcache does so by default.
 AUTOMATIC_SPLITS = {"num_splits": 0}
+# What version 3 says when it was built without a feature, or without the wider heads.
+NOT_BUILT = ("build does not support", "only supports head dimension at most")
 
 Plan = Callable[[], Tensor]
 
@@ -150,7 +152,7 @@ def _call(function: Callable[..., Any], *inputs: Tensor, **options: Any) -> Tens
     try:
         result = function(*inputs, **options)
     except RuntimeError as error:
-        if "build does not support" in str(error):  # version 3 can be built without a feature
+        if any(phrase in str(error) for phrase in NOT_BUILT):
             raise Unsupported(str(error).splitlines()[0]) from error
         raise
     # Version 4, and early releases of 3, return (out, lse).

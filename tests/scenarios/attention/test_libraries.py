@@ -197,6 +197,12 @@ def test_a_build_of_flash3_without_pages_declines(install):
         flash.paged_decode(case("paged_decode", **EDGES).problem, version=3)()
 
 
+def test_a_build_of_flash3_without_wide_heads_declines(install):
+    install(fakes.flash(3, widest=128))
+    with pytest.raises(Unsupported, match="head dimension at most 128"):
+        flash.dense(case("prefill", q_len=9, heads=(2, 1, 256)).problem, version=3)()
+
+
 def test_cuda_cores_take_groups_of_16_if_the_installed_flashinfer_does(install):
     built = case("paged_decode", context=9, heads=(16, 1, 64))
     install(fakes.flashinfer())

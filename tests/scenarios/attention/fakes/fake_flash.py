@@ -17,13 +17,16 @@ def chunk_of(score_mod):
     return next(c for c in range(1, 208) if seen.equal(kv_idx // c >= (q_idx + 7) // c))
 
 
-def flash(version, pages=True):
+def flash(version, pages=True, widest=256):
     table_key = "block_table" if version == 2 else "page_table"
 
     def variant_of(q, k, v, options):
         """Takes the keywords that this version has out of `options`."""
         assert q.dtype == k.dtype == v.dtype and (q.dtype in HALF or version > 2)
         assert version > 2 or k.shape == v.shape
+        if q.shape[-1] > widest:
+            message = f"FlashAttention forward only supports head dimension at most {widest}"
+            raise RuntimeError(message)
         left, right = options.pop("window_size", (-1, 0))
         variant = {"scale": options.pop("softmax_scale", None), "window": window_of(left)}
         variant["softcap"] = options.pop("softcap", 0.0) + 0
