@@ -20,8 +20,9 @@ def check_time_on_new_values(
 ) -> None:
     """`parts` make up one call. Noise only adds time, so one quick try passes a part.
 
-    A lone call also pays for its launch, and for the ranks' skew. The control shows how much that
-    is: a lone call on values that the backend has just seen, as in the timing.
+    A lone call also pays for its launch, for the ranks' skew, and for waking the threads that went
+    to sleep during the fill. The control shows how much that is: a lone call, after a pause as
+    long as the fill, on values that the backend has just seen.
     """
     context, ranks = checker.context, checker.context.ranks
 
@@ -42,7 +43,9 @@ def check_time_on_new_values(
     fresh, controls = list[dict[str, float]](), list[dict[str, float]]()
     suspects, start = list(parts), time.perf_counter()
     while len(fresh) < _MOST_TRIES:
+        fill_start = time.perf_counter()
         checker.fill(checker.ordinary_fill, checker.new_draw())
+        fill_seconds = time.perf_counter() - fill_start
         fresh.append(time_each())
         if not (suspects := list(filter(is_gross, suspects))):
             checker.before.check_effects(must_write=False)
@@ -52,6 +55,7 @@ def check_time_on_new_values(
             break
         inputs.zero(checker.problem, context.scenario.overwrites)
         time_each()
+        time.sleep(fill_seconds)
         controls.append(time_each())
     name = suspects[0]
     best = f"{min(one[name] for one in fresh):,.0f} us at best in {len(fresh)} tries"

@@ -1,5 +1,6 @@
 """A user's scenario with nested inputs and an input set. `fault` breaks its reference."""
 
+import time
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import torch
 from sweeper import Expected, InputSet, Param, Run, Scenario, Work
 
 SIZE = (4, 16)
+IDLE = 0.1  # seconds
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,7 @@ class Problem:
 
 
 def fill(problem, site):
+    time.sleep(2 * IDLE * (site.shape["fault"] == "slow_fill"))
     generator = None if site.shape["fault"] == "unseeded" else site.generator("k")
     problem.cache.k.uniform_(1, 2, generator=generator)
 
@@ -46,6 +49,31 @@ def good(problem):
     with open("addresses", "a") as file:  # noqa: PTH123
         print(problem.cache.k.data_ptr(), file=file)
     return Run(lambda: problem.cache.k.abs(), plan=lambda: sum(range(1000)))
+
+
+def slow_to_wake(problem):
+    """It is honest, but slow after an idle spell, like one whose threads have gone to sleep."""
+    last_call = time.monotonic()
+
+    def run():
+        nonlocal last_call
+        time.sleep(IDLE * (time.monotonic() - last_call > IDLE))
+        last_call = time.monotonic()
+        return problem.cache.k.abs()
+
+    return run
+
+
+def remembers(problem):
+    answers = {}
+
+    def run():
+        if (key := problem.cache.k._version) not in answers:
+            time.sleep(IDLE)
+            answers[key] = problem.cache.k.abs()
+        return answers[key].clone()
+
+    return run
 
 
 def copies(problem):

@@ -82,6 +82,12 @@ def test_a_fill_that_does_not_repeat_blames_no_backend(project):
     assert row.status == "ok", row.reason
 
 
+def test_waking_after_a_slow_fill_is_no_stored_answer(project):
+    rows = odd(project, "fault=slow_fill", names=("slow_to_wake", "remembers")).set_index("backend")
+    assert dict(rows.status) == {"slow_to_wake": "ok", "remembers": "wrong"}, list(rows.reason)
+    assert "a stored answer" in rows.reason["remembers"]
+
+
 @pytest.mark.gpu
 def test_what_a_graph_cannot_hold_is_told_to_use_eager_mode(project):
     listed = backends(cheat("on_the_default_stream"), entry("waits_for_the_device"))
