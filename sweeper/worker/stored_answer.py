@@ -13,6 +13,9 @@ from sweeper.worker.timers import Timer
 # The gap that is gross. A lone call finds its code and its data out of the cache.
 _FACTOR, _SLACK_US = 3, {"cpu": 50, "cuda": 15}
 _FEWEST_CONTROLS, _MOST_TRIES, _PATIENCE = 3, 16, 2.0  # the last is in seconds
+# Seconds between the fill and a later try. On a busy CPU, a call that wakes another thread is
+# several times slower straight after the fill's own work.
+_SETTLE = 0.002
 
 
 def check_time_on_new_values(
@@ -21,8 +24,8 @@ def check_time_on_new_values(
     """`parts` make up one call. Noise only adds time, so one quick try passes a part.
 
     A lone call also pays for its launch, for the ranks' skew, and for waking the threads that went
-    to sleep during the fill. The control shows how much that is: a lone call, after a pause as
-    long as the fill, on values that the backend has just seen.
+    to sleep during the fill. The control shows how much that is: a lone call, after as long a
+    pause, on values that the backend has just seen.
     """
     context, ranks = checker.context, checker.context.ranks
 
@@ -43,9 +46,11 @@ def check_time_on_new_values(
     fresh, controls = list[dict[str, float]](), list[dict[str, float]]()
     suspects, start = list(parts), time.perf_counter()
     while len(fresh) < _MOST_TRIES:
-        fill_start = time.perf_counter()
+        idle_since = time.perf_counter()
         checker.fill(checker.ordinary_fill, checker.new_draw())
-        fill_seconds = time.perf_counter() - fill_start
+        if fresh:
+            time.sleep(_SETTLE)
+        idle_seconds = time.perf_counter() - idle_since
         fresh.append(time_each())
         if not (suspects := list(filter(is_gross, suspects))):
             checker.before.check_effects(must_write=False)
@@ -55,7 +60,7 @@ def check_time_on_new_values(
             break
         inputs.zero(checker.problem, context.scenario.overwrites)
         time_each()
-        time.sleep(fill_seconds)
+        time.sleep(idle_seconds)
         controls.append(time_each())
     name = suspects[0]
     best = f"{min(one[name] for one in fresh):,.0f} us at best in {len(fresh)} tries"
