@@ -17,17 +17,30 @@ from ..attention.variant import variant_of
 from ..kernels import NotSupported
 
 if TYPE_CHECKING:
-    from ..kernels.launch import Launch
+    from ..kernels.attention.plan import Plan
 
 
-def dense(p: DenseProblem) -> Run:
+def dense(
+    p: DenseProblem,
+    *,
+    hopper: int | None = None,
+    block_m: int | None = None,
+    block_n: int | None = None,
+    stages: int | None = None,
+    warps: int | None = None,
+    workers: int | None = None,
+    shortest_split: int | None = None,
+) -> Run:
     from ..kernels.attention import plan_decode, plan_prefill
 
+    options = _given(hopper, block_m, block_n, stages, warps, workers, shortest_split)
     variant = variant_of(p)
     del variant["k_scale"], variant["v_scale"]
     if p.q.shape[1] == 1:
+        if options:
+            raise Unsupported("the decode kernels take no options")
         return _planned(plan_decode, p.q, p.k, p.v, **variant)
-    return _planned(plan_prefill, p.q, p.k, p.v, p.causal or p.is_local, **variant)
+    return _planned(plan_prefill, p.q, p.k, p.v, p.causal or p.is_local, **variant, **options)
 
 
 def paged_decode(p: PagedDecodeProblem) -> Run:
@@ -37,11 +50,22 @@ def paged_decode(p: PagedDecodeProblem) -> Run:
     return _planned(plan_paged_decode, p.q, *cache, p.new_k, p.new_v, **variant_of(p))
 
 
-def paged_prefill(p: PagedPrefillProblem) -> Run:
+def paged_prefill(
+    p: PagedPrefillProblem,
+    *,
+    hopper: int | None = None,
+    block_m: int | None = None,
+    block_n: int | None = None,
+    stages: int | None = None,
+    warps: int | None = None,
+    workers: int | None = None,
+    shortest_split: int | None = None,
+) -> Run:
     from ..kernels.attention import plan_paged_prefill
 
+    options = _given(hopper, block_m, block_n, stages, warps, workers, shortest_split)
     cache = (p.k_cache, p.v_cache, p.page_table, p.kv_lens)
-    return _planned(plan_paged_prefill, p.q, p.q_indptr, *cache, **variant_of(p))
+    return _planned(plan_paged_prefill, p.q, p.q_indptr, *cache, **variant_of(p), **options)
 
 
 def mla_decode(p: MlaDecodeProblem) -> Run:
@@ -53,18 +77,22 @@ def mla_decode(p: MlaDecodeProblem) -> Run:
     )
 
 
-def _planned(plan: Callable[..., "Launch"], *inputs: Tensor | bool, **options: Any) -> Run:
-    from ..kernels.attention import KERNELS, schedule
+def _given(*values: int | None) -> dict[str, int]:
+    """The fields of the kernels' config that are not left to its rule."""
+    from ..kernels.attention.config import Config
+
+    return {k: value for k, value in zip(Config._fields, values, strict=True) if value is not None}
+
+
+def _planned(make: Callable[..., "Plan"], *inputs: Tensor | bool, **options: Any) -> Run:
+    from ..kernels.attention.decode_schedule import decode_segments
 
     def plan_afresh() -> object:
-        # Schedules are cached by their lengths, and new lengths would not be found there.
-        schedule.decode_segments.cache_clear()
-        schedule.prefill_tiles.cache_clear()
-        return plan(*inputs, **options)
+        decode_segments.cache_clear()  # new lengths would not be found there
+        return make(*inputs, **options)
 
     try:
-        launch = plan(*inputs, **options)
+        plan = make(*inputs, **options)
     except NotSupported as error:
         raise Unsupported(str(error)) from error
-    path = next(name for name, kernel in KERNELS.items() if kernel is launch.kernel)
-    return Run(launch, detail=path, plan=plan_afresh)
+    return Run(plan, detail=plan.path, plan=plan.schedule if plan.scheduling else plan_afresh)

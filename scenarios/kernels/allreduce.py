@@ -24,6 +24,7 @@ def plan_allreduce(x: Tensor, workspace: Workspace) -> Call[Tensor]:
     launch = Launch(
         allreduce_kernel,
         workspace.grid(triton.cdiv(x.numel(), block)),
+        x.device,
         x=x,
         out=out,
         elements=x.numel(),

@@ -35,6 +35,7 @@ def plan_allreduce_rmsnorm(
     launch = Launch(
         allreduce_rmsnorm_kernel,
         workspace.grid(tokens),
+        x.device,
         x=x,
         residual=residual,
         weight=weight,

@@ -19,7 +19,6 @@ class Cache:
 
     k: Tensor  # [pages,page_size,Hkv,D]
     v: Tensor  # [pages,page_size,Hkv,Dv]
-    lengths: tuple[int, ...]
     page_table: Tensor | None = None  # [B,max_pages]
     k_scale: float = 1.0  # K is `k * k_scale`; 1 unless the cache is fp8
     v_scale: float = 1.0
@@ -49,7 +48,7 @@ class Cache:
         return self.k.dtype != FP8 and self.v_dim == self.dim
 
     def arguments(self) -> dict[str, Any]:
-        """The arguments that every attention kernel takes."""
+        """The arguments that both decode kernels take."""
         table = self.page_table
         return {
             "k": self.k,

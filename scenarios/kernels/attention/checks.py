@@ -61,13 +61,7 @@ def mla(q: Tensor, kv_cache: Tensor, new_kv: Tensor, latent_dim: int) -> None:
 
 
 def paged_cache(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    page_table: Tensor,
-    kv_lens: Tensor,
-    k_scale: float,
-    v_scale: float,
+    q: Tensor, k: Tensor, v: Tensor, page_table: Tensor, k_scale: float, v_scale: float
 ) -> Cache:
     if k.dtype == FP8:
         _alike(q, FP8, k=k, v=v)
@@ -87,16 +81,18 @@ def paged_cache(
         page_table.stride(1) == 1 or page_table.shape[1] == 1,
         "page_table's rows must be contiguous",
     )
+    return Cache(k, v, page_table, float(k_scale), float(v_scale))
+
+
+def lengths(kv_lens: Tensor, page_table: Tensor, page_size: int) -> tuple[int, ...]:
     require(kv_lens.shape == page_table.shape[:1], "kv_lens needs one entry a row of page_table")
-    lengths = tuple(kv_lens.tolist())
-    room = page_table.shape[1] * k.shape[1]
+    lengths, room = tuple(kv_lens.tolist()), page_table.shape[1] * page_size
     for request, length in enumerate(lengths):
         require(0 < length <= room, f"request {request} has length {length}, outside 1 to {room}")
-    return Cache(k, v, lengths, page_table, float(k_scale), float(v_scale))
+    return lengths
 
 
-def requests(q: Tensor, cache: Cache) -> None:
-    batch = len(cache.lengths)
+def requests(q: Tensor, batch: int) -> None:
     require(len(q) == batch, f"q holds {len(q)} requests and kv_lens holds {batch}")
 
 
@@ -107,19 +103,19 @@ def new_tokens(q: Tensor, cache: Cache, new_k: Tensor, new_v: Tensor) -> None:
     _alike(q, new_k=new_k, new_v=new_v)
 
 
-def query_spans(q_indptr: Tensor, batch: int, tokens: int) -> tuple[tuple[int, int], ...]:
-    """Check `q_indptr`, and return each request's first query token and their number."""
+def query_counts(q_indptr: Tensor, batch: int, tokens: int) -> list[int]:
+    """Check `q_indptr`, and return each request's number of query tokens."""
     require(q_indptr.shape == (batch + 1,), f"q_indptr must have {batch + 1} entries")
     bounds = q_indptr.tolist()
     require(
         bounds[0] == 0 and bounds[-1] == tokens and bounds == sorted(bounds),
         f"q_indptr must rise from 0 to the {tokens} tokens of q",
     )
-    return tuple((start, stop - start) for start, stop in pairwise(bounds))
+    return [stop - start for start, stop in pairwise(bounds)]
 
 
-def causal(spans: Sequence[tuple[int, int]], lengths: Sequence[int]) -> None:
-    for request, ((_, queries), keys) in enumerate(zip(spans, lengths, strict=True)):
+def causal(counts: Sequence[int], lengths: Sequence[int]) -> None:
+    for request, (queries, keys) in enumerate(zip(counts, lengths, strict=True)):
         require(queries <= keys, f"causal request {request} has {queries} queries but {keys} keys")
 
 

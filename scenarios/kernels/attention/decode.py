@@ -16,16 +16,18 @@ import triton.language as tl
 from torch import Tensor
 
 from ..launch import Launch
-from . import chips, decode_hopper, group, merge, schedule, softmax
+from . import chips, decode_hopper, group, merge, softmax
 from .cache import Cache, load_rows, locate, offset, store_rows
+from .decode_schedule import decode_segments, read_segment
+from .plan import Plan
 from .softmax import absorb, dot
-from .tasks import read_task
 from .variant import Variant, absorb_sinks, capped
 
 
 def plan(
     q: Tensor,  # [B,tokens*Hq,D]
     cache: Cache,
+    lengths: tuple[int, ...],
     out: Tensor,  # contiguous, like q but Dv wide
     scale: float,
     variant: Variant,
@@ -33,7 +35,7 @@ def plan(
     new: tuple[Tensor, Tensor] | None = None,  # K and V [B,tokens*Hkv,D] of the last tokens
     qv: Tensor | None = None,  # [B,tokens*Hq,Dv], with q's strides
     tokens: int = 1,  # several need a single KV head, and no variant
-) -> Launch:
+) -> Plan:
     chip = chips.chip_of(q.device)
     members = q.shape[1] // cache.heads
     most_rows = group.BLOCK_M.value * (1 if qv is None else 2)  # MLA's groups are far larger
@@ -41,24 +43,25 @@ def plan(
     scale *= cache.k_scale
     plain = variant.is_plain and cache.is_plain and qv is None
     if chip.hopper and plain and decode_hopper.serves(cache):
-        kernel, config = decode_hopper.attend, decode_hopper.arguments(cache)
+        path, kernel, config = "Hopper decode", decode_hopper.attend, decode_hopper.arguments(cache)
         programs = chip.processors
     else:
-        kernel, config = attend, _arguments(chip, cache)
+        path, kernel, config = "portable decode", attend, _arguments(chip, cache)
         config |= {"variant": variant.for_products(scale), "qv": qv, "TOKENS": tokens}
         programs = chip.processors * 8 // config["num_warps"]
     columns = cache.heads * triton.cdiv(members, rows)
     # The schedule ends at a request's first new token, so that no cut falls among the new ones.
-    segments = schedule.decode_segments(
-        tuple(length - tokens + 1 for length in cache.lengths),
+    segments = decode_segments(
+        tuple(length - tokens + 1 for length in lengths),
         max(1, programs // columns),
         config["BLOCK_N"],
         variant.window,
         variant.chunk,
     )
-    return Launch(
+    launch = Launch(
         kernel,
         (columns, segments.workers, 1),
+        q.device,
         out=out,
         q=q,
         q_strides=q.stride()[:2],
@@ -72,6 +75,7 @@ def plan(
         **cache.arguments(),
         **config,
     )
+    return Plan([launch], out, path)
 
 
 def _arguments(chip: chips.Chip, cache: Cache) -> dict[str, Any]:
@@ -128,7 +132,7 @@ def attend(
     d, dv = tl.arange(0, BLOCK_D)[None, :], tl.arange(0, BLOCK_DV)[None, :]
     index = tl.program_id(1)
     while index >= 0:
-        request, start, stop, length, parts, first_part, part, index = read_task(segments, index)
+        request, start, stop, length, parts, first_part, part, index = read_segment(segments, index)
         queries = group.load(q, q_strides, request, column, row[:, None], d, DIM)
         if qv is not None:
             v_queries = group.load(qv, q_strides, request, column, row[:, None], dv, V_DIM)
@@ -164,10 +168,10 @@ def attend(
             row_max, row_sum, acc = absorb(scores, values, row_max, row_sum, acc, scale)
 
         sunk = is_last & (row < q_heads)  # in one part of a request only
-        row_max, row_sum, acc = absorb_sinks(
-            variant, first_q_head + row, sunk, row_max, row_sum, acc
+        row_max, row_sum, rescale = absorb_sinks(
+            variant.sinks, first_q_head + row, sunk, row_max, row_sum
         )
-        acc *= (kv_scales[1] / row_sum)[:, None]
+        acc *= (kv_scales[1] * rescale / row_sum)[:, None]
         if parts == 1:
             group.store(out, request, column, row[:, None], dv, acc, V_DIM)
         else:

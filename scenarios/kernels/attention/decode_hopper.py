@@ -15,9 +15,9 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 from . import group, merge
 from . import smem_pipeline as smem
 from .cache import Cache, load_new, locate, offset
+from .decode_schedule import read_segment
 from .group import BLOCK_M
 from .smem_pipeline import COPY_LAYOUT
-from .tasks import read_task
 
 _RING_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthens its queues
 
@@ -50,8 +50,8 @@ def _produce(
 ):
     BLOCK_N: gl.constexpr = buffers[0].shape[1]
     lane = gl.arange(0, BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
-    request, start, stop, length, _, _, _, following = read_task(segments, gl.program_id(1))
-    upcoming = read_task(segments, gl.maximum(following, 0))
+    request, start, stop, length, _, _, _, following = read_segment(segments, gl.program_id(1))
+    upcoming = read_segment(segments, gl.maximum(following, 0))
     page, slot = locate(table, table_stride, request, start + lane, start + lane < stop, PAGE_SIZE)
     rows = smem.row_starts(strides, page, slot, head)
     gdc_wait()  # the kernel before may still be running: so far only the plan has been read
@@ -72,7 +72,7 @@ def _produce(
             n += 2
         request = gl.where(following < 0, -1, upcoming[0])
         _, start, stop, length, _, _, _, following = upcoming
-        upcoming = read_task(segments, gl.maximum(following, 0))
+        upcoming = read_segment(segments, gl.maximum(following, 0))
     smem.drain()
 
 
@@ -104,7 +104,9 @@ def _consume(
     q_row = gl.arange(0, BLOCK_M, gl.SliceLayout(1, COPY_LAYOUT))[:, None]
     q_d = gl.arange(0, BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
 
-    request, start, stop, length, parts, _, part, following = read_task(segments, gl.program_id(1))
+    request, start, stop, length, parts, _, part, following = read_segment(
+        segments, gl.program_id(1)
+    )
     gdc_wait()
     gdc_launch_dependents()
     # What a segment starts from is fetched while the segment before it runs.
@@ -113,7 +115,7 @@ def _consume(
         next_k, next_v = load_new(new, new_strides, request, column[0], q_d, d, DIM)
     n = gl.to_tensor(0)
     while request >= 0:
-        upcoming = read_task(segments, gl.maximum(following, 0))
+        upcoming = read_segment(segments, gl.maximum(following, 0))
         queries = gl.convert_layout(next_q, LEFT)
         row_max = gl.full([BLOCK_M], float("-inf"), gl.float32, gl.SliceLayout(1, PRODUCT))
         partial_sums = gl.zeros(
@@ -190,7 +192,7 @@ def _finish(
     head, rank = column[0], column[1]
     index = gl.program_id(1)
     while index >= 0:
-        request, start, stop, length, parts, first_part, _, index = read_task(segments, index)
+        request, start, stop, length, parts, first_part, _, index = read_segment(segments, index)
         gdc_wait()
         if new is not None and (stop == length) & (rank == 0):
             key, value = load_new(new, new_strides, request, head, d, d, DIM)

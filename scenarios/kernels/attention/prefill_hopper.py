@@ -1,10 +1,10 @@
-"""Prefill on Hopper, in Gluon: one program for each SM, of three warpgroups.
+"""Attention on tiles for Hopper, in Gluon: one program for each SM, of three warpgroups.
 
-A producer streams tiles through a ring in shared memory, in the order Q K V K V ... for one task
-after another. Two consumers own 64 rows each. In every step a consumer starts this block's Q.K and
-the previous block's P.V, and takes the softmax while the matrix units work. The steps run on across
-tasks, so the units do not drain between them. Keys are taken last block first, which puts the
-causal mask in a task's first step.
+A producer streams Q, and K and V in turn, through shared memory, for one task after another. Two
+consumers own 64 rows each. In every step a consumer starts this block's Q.K and the previous
+block's P.V, and takes the softmax while the matrix units work. The steps run on across tasks, so
+the units do not drain between them. Keys are taken last block first, which puts the causal mask in
+a task's first step.
 """
 
 from typing import Any
@@ -17,280 +17,198 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from . import smem_pipeline as smem
+from . import wgmma
 from .cache import Cache, locate
 from .smem_pipeline import COPY_LAYOUT
-from .tasks import read_task
+from .tasks import first_task, read_task
+from .tiles import close_softmax, has_row, query_of, store_result
+from .wgmma import ROWS, await_turn, pack, pass_turn, scale_rows, start_scores, start_sums
 
-TILE = gl.constexpr(128)  # rows of a task, and keys of a block
-_SLOTS = gl.constexpr(6)
-_TURN_BARRIERS = gl.constexpr(14)  # the last two named barriers; Triton counts its own up from 0
+BLOCK_M = gl.constexpr(2 * ROWS.value)
+_LAG = gl.constexpr(8.0)  # in base 2: a weight is at most 256, which fp16 holds
 
 
 def serves(q: Tensor, cache: Cache) -> bool:
     if cache.page_table is not None and cache.k.stride() != cache.v.stride():
         return False  # the producer has registers for one set of offsets
-    return cache.block_dim in (64, 128) and all(map(smem.addressable, (q, cache.k, cache.v)))
+    is_aligned = all(map(smem.addressable, (q, cache.k, cache.v)))
+    return cache.is_plain and cache.block_dim >= 64 and is_aligned
 
 
-def arguments(cache: Cache) -> dict[str, Any]:
-    """What this kernel takes beyond the arguments of the portable one."""
-    k_map = v_map = None
-    if cache.page_table is None:  # TMA can fetch dense blocks
-        box = [1, TILE.value, 1, cache.block_dim]
-        layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=4)
-        k_map, v_map = (TensorDescriptor.from_tensor(x, box, layout) for x in (cache.k, cache.v))
-    return {"k_map": k_map, "v_map": v_map, "num_warps": 4, "launch_pdl": True}
+def tensor_maps(cache: Cache, block_n: int) -> dict[str, Any]:
+    """TMA can fetch the blocks of dense tensors."""
+    if cache.page_table is not None:
+        return {"k_map": None, "v_map": None}
+    box = [1, block_n, 1, cache.block_dim]
+    layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=4)
+    k_map, v_map = (TensorDescriptor.from_tensor(x, box, layout) for x in (cache.k, cache.v))
+    return {"k_map": k_map, "v_map": v_map}
 
 
-@gluon.constexpr_function
-def _product_layout(columns):
-    return gl.NVMMADistributedLayout([3, 0], warps_per_cta=[4, 1], instr_shape=[16, columns, 16])
-
-
-@gluon.constexpr_function
-def _operand_layout(columns):
-    return gl.DotOperandLayout(operand_index=0, parent=_product_layout(columns), k_width=2)
+@gluon.jit(do_not_specialize=["table_stride"])
+def attend(
+    tasks, operands, table_stride, k_map, v_map, results, scale, shape, STAGES: gl.constexpr
+):
+    dtype: gl.constexpr = operands.q.dtype.element_ty
+    q_pipe = smem.allocate(dtype, 2, ROWS, shape.BLOCK_D, CONSUMERS=1)  # a slot for each consumer
+    kv_pipe = smem.allocate(dtype, STAGES, shape.BLOCK_N, shape.BLOCK_D, CONSUMERS=2)
+    gdc_wait()  # the kernel before may still be running, and may be the schedule's
+    gl.warp_specialize(
+        [
+            (_consume, (q_pipe, kv_pipe, tasks, results, scale, shape, 0)),
+            (_consume, (q_pipe, kv_pipe, tasks, results, scale, shape, 1)),
+            (_produce, (q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape)),
+        ],
+        worker_num_warps=[4, 4],
+        worker_num_regs=[232, 40],
+    )
 
 
 @gluon.jit
-def _produce(
-    buffers,
-    tiles,
-    q,
-    k,
-    v,
-    k_map,
-    v_map,
-    table,
-    q_strides,
-    k_strides,
-    table_stride,
-    GROUP: gl.constexpr,
-    PAGE_SIZE: gl.constexpr,
-    DIM: gl.constexpr,
-):
-    lane = gl.arange(0, TILE, gl.SliceLayout(1, COPY_LAYOUT))
-    smem.fill_nothing(buffers, 0)  # tile 0 stays blank: see `_consume`
-    n = gl.to_tensor(1)
-    index = gl.program_id(0)
+def _produce(q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape):
+    gdc_wait()
+    lane = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
+    smem.fill_nothing(kv_pipe, 0)  # tile 0 stays blank: see `_consume`
+    m, n = gl.to_tensor(0), gl.to_tensor(1)  # the tiles of Q, and of K and V, so far
+    index = first_task(tasks)
     while index >= 0:
-        request, head, first_row, first_token, rows, _, key_count, index = read_task(tiles, index)
-        gdc_wait()  # the kernel before may still be running: so far only the plan has been read
-        # Past the end, a tile repeats its last row. Those copies are masked or never stored.
-        row = gl.minimum(first_row + lane, rows - 1).to(gl.uint32)
-        token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-        smem.fill_rows(buffers, n, q, smem.row_starts(q_strides, request, token, q_head), True, DIM)
-        n += 1
-        for block in range((key_count - 1) // TILE, -1, -1):
+        task = read_task(tasks, index)
+        for half in gl.static_range(2):
+            row = half * ROWS + gl.arange(0, ROWS, gl.SliceLayout(1, COPY_LAYOUT))
+            token, q_head = query_of(task, row, shape)
+            q_starts = smem.row_starts(operands.q_strides, task.request, token, q_head)
+            live = has_row(task, row)[:, None]
+            smem.fill_rows(q_pipe, m + half, operands.q, q_starts, live, shape.DIM)
+        m += 2
+        span = gl.cdiv(task.stop - task.start, shape.BLOCK_N) * shape.BLOCK_N
+        first = task.start + span - task.rotation * shape.BLOCK_N
+        for _ in range(0, span, shape.BLOCK_N):
+            first = gl.where(first == task.start, first + span, first) - shape.BLOCK_N
             if k_map is not None:
-                smem.fill_box(buffers, n, k_map, [request, block * TILE, head, 0])
-                smem.fill_box(buffers, n + 1, v_map, [request, block * TILE, head, 0])
+                smem.fill_box(kv_pipe, n, k_map, [task.request, first, task.head, 0])
+                smem.fill_box(kv_pipe, n + 1, v_map, [task.request, first, task.head, 0])
             else:
-                position = gl.minimum(block * TILE + lane, key_count - 1).to(gl.uint32)
-                page, slot = locate(table, table_stride, request, position, True, PAGE_SIZE)
-                starts = smem.row_starts(k_strides, page, slot, head)
-                smem.fill_rows(buffers, n, k, starts, True, DIM)
-                smem.fill_rows(buffers, n + 1, v, starts, True, DIM)
+                key = gl.minimum(first + lane, task.stop - 1)  # the repeats are masked
+                page, slot = locate(
+                    operands.table, table_stride, task.request, key, True, shape.PAGE_SIZE
+                )
+                starts = smem.row_starts(operands.k_strides, page, slot, task.head)
+                smem.fill_rows(kv_pipe, n, operands.k, starts, True, shape.DIM)
+                smem.fill_rows(kv_pipe, n + 1, operands.v, starts, True, shape.DIM)
             n += 2
+        index = task.following
     gdc_launch_dependents()
     smem.drain()
 
 
-# The consumers, in ping-pong: one's softmax runs during the other's WGMMAs.
+@gluon.jit
+def _consume(q_pipe, kv_pipe, tasks, results, scale, shape, HALF: gl.constexpr):
+    SCORES: gl.constexpr = wgmma.product_layout(shape.BLOCK_N)
+    Q_IN_REGISTERS: gl.constexpr = shape.BLOCK_D <= 128  # a wider accumulator leaves no room
+    dtype: gl.constexpr = results.out.dtype.element_ty
+    if HALF == 1:
+        pass_turn(HALF)
+    # A task's first step finishes the task before. The very first finishes a blank one, unstored.
+    packed = pack(gl.zeros([ROWS, shape.BLOCK_N], gl.float32, SCORES), dtype)
+    acc = gl.zeros([ROWS, shape.BLOCK_D], gl.float32, wgmma.product_layout(shape.BLOCK_D))
+    begun = gl.to_tensor(False)  # whether `acc` holds sums of this task
+    row_max = gl.zeros([ROWS], gl.float32, gl.SliceLayout(1, SCORES))
+    row_sum = gl.zeros_like(row_max)
+    m = gl.to_tensor(HALF)  # this task's tile of Q
+    n = gl.to_tensor(0)  # the tile of V that the `packed` weights are waiting for
+    previous, index = gl.program_id(0), first_task(tasks)
+    while index >= 0:
+        queries = smem.take(q_pipe, m)
+        if Q_IN_REGISTERS:
+            queries = queries.load(wgmma.operand_layout(shape.BLOCK_N))
+            smem.release(q_pipe, m)
+        finished, task = read_task(tasks, previous), read_task(tasks, index)
+        values = smem.take(kv_pipe, n)
+        await_turn(HALF)
+        sums = start_sums(packed, values, acc, begun)
+        products = start_scores(queries, smem.take(kv_pipe, n + 1))
+        pass_turn(HALF)
+        acc = hopper.warpgroup_mma_wait(1, deps=[sums])
+        smem.release(kv_pipe, n)
+        _store(results, finished, n > 0, acc, row_max, row_sum, shape, HALF)
+
+        first, last = task.start // shape.BLOCK_N, (task.stop - 1) // shape.BLOCK_N
+        scores = _mask(_finish(products, kv_pipe, n + 1), task, last, shape, HALF)
+        row_max = gl.full_like(row_max, -1e30)  # finite: a row may see none of this block
+        weights, row_max, row_sum, rescale = _softmax(
+            scores, row_max, gl.zeros_like(row_sum), scale
+        )
+        packed, begun = pack(weights, dtype), gl.to_tensor(False)
+        n += 2
+
+        # Every row sees all of the blocks before `edge`.
+        edge = (task.first_row // shape.GROUP + task.shift + 1) // shape.BLOCK_N
+        edge = gl.maximum(gl.minimum(edge, last), first)
+        for clear in gl.static_range(2):
+            for block in range((edge if clear else last) - 1, (first if clear else edge) - 1, -1):
+                keys = smem.take(kv_pipe, n + 1)
+                await_turn(HALF)
+                products = start_scores(queries, keys)
+                sums = start_sums(packed, smem.take(kv_pipe, n), acc, begun)
+                pass_turn(HALF)
+                scores = hopper.warpgroup_mma_wait(1, deps=[products])
+                smem.release(kv_pipe, n + 1)
+                if not clear:
+                    scores = _mask(scores, task, block, shape, HALF)
+                weights, row_max, row_sum, rescale = _softmax(scores, row_max, row_sum, scale)
+                acc = wgmma.rescale_rows(_finish(sums, kv_pipe, n), rescale)
+                packed, begun = pack(weights, dtype), gl.to_tensor(True)
+                n += 2
+        if not Q_IN_REGISTERS:
+            smem.release(q_pipe, m)
+        previous, index, m = index, task.following, m + 2
+
+    if HALF == 0:
+        await_turn(HALF)  # takes up the other's last pass
+    acc = _finish(start_sums(packed, smem.take(kv_pipe, n), acc, begun), kv_pipe, n)
+    _store(results, read_task(tasks, previous), n > 0, acc, row_max, row_sum, shape, HALF)
 
 
 @gluon.jit
-def _await_turn(HALF: gl.constexpr):
-    barrier: gl.constexpr = _TURN_BARRIERS + HALF
-    gl.inline_asm_elementwise("bar.sync $1, 256; // $0", "=r,n", [barrier], gl.int32, False, 1)
-
-
-@gluon.jit
-def _pass_turn(HALF: gl.constexpr):
-    barrier: gl.constexpr = _TURN_BARRIERS + 1 - HALF
-    gl.inline_asm_elementwise("bar.arrive $1, 256; // $0", "=r,n", [barrier], gl.int32, False, 1)
-
-
-@gluon.jit
-def _start_scores(queries, keys):
-    unused = gl.zeros([64, TILE], gl.float32, _product_layout(TILE))
-    return hopper.warpgroup_mma(queries, keys.permute((1, 0)), unused, use_acc=False, is_async=True)
-
-
-@gluon.jit
-def _start_sums(packed, values, acc, begun):
-    even, odd = packed.to(gl.int16), (packed >> 16).to(gl.int16)
-    weights = gl.join(even, odd).reshape([64, TILE]).to(values.dtype, bitcast=True)
-    weights = gl.convert_layout(weights, _operand_layout(acc.shape[1]), assert_trivial=True)
-    return hopper.warpgroup_mma(weights, values, acc, use_acc=begun, is_async=True)
-
-
-@gluon.jit
-def _finish(product, buffers, n):
+def _finish(product, kv_pipe, n):
     """Wait for the last product in flight, and release tile n, which it reads."""
     # This returns at once, but its branch keeps ptxas from hoisting the wait above earlier work.
-    smem.take(buffers, n)
+    smem.take(kv_pipe, n)
     result = hopper.warpgroup_mma_wait(0, deps=[product])
-    smem.release(buffers, n)
+    smem.release(kv_pipe, n)
     return result
 
 
 @gluon.jit
-def _mask(scores, tile, block, GROUP: gl.constexpr, HALF: gl.constexpr):
-    _, _, first_row, _, _, shift, key_count, _ = tile
-    row = first_row + HALF * 64 + gl.arange(0, 64, gl.SliceLayout(1, scores.type.layout))
-    last_key = gl.minimum(row // GROUP + shift, key_count - 1) - block * TILE
-    key = gl.arange(0, TILE, gl.SliceLayout(0, scores.type.layout))[None, :]
+def _mask(scores, task, block, shape, HALF: gl.constexpr):
+    row = task.first_row + HALF * ROWS + gl.arange(0, ROWS, gl.SliceLayout(1, scores.type.layout))
+    last_key = gl.minimum(row // shape.GROUP + task.shift, task.stop - 1) - block * shape.BLOCK_N
+    key = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(0, scores.type.layout))[None, :]
     # Only bits 1 and 2 of `key` differ between threads. Without them it is a constant.
     return gl.where((key & ~6) <= last_key[:, None] - (key & 6), scores, float("-inf"))
 
 
 @gluon.jit
 def _softmax(scores, row_max, row_sum, scale):
-    """Returns the weights, the new row_max and row_sum, and the factor that rescales older sums."""
-    new_max = gl.maximum(row_max, gl.max(scores, 1) * scale)
+    """Returns the weights, the new row_max and row_sum, and the factor that rescales older sums.
+
+    row_max may lag behind the true maximum, as in FlashAttention 4. So the factor is mostly 1.
+    """
+    block_max = gl.max(scores, 1) * scale
+    new_max = gl.where(block_max > row_max + _LAG, block_max, row_max)
     weights = gl.exp2(scores * scale - new_max[:, None])
     rescale = gl.exp2(row_max - new_max)
     return weights, new_max, row_sum * rescale + gl.sum(weights, 1), rescale
 
 
 @gluon.jit
-def _pack(weights, dtype: gl.constexpr):
-    """Round to 16 bits, two to a word. Carried around a loop singly, they take a register each."""
-    even, odd = gl.split(weights.reshape([64, TILE // 2, 2]))
-    kind: gl.constexpr = "bf16x2" if dtype == gl.bfloat16 else "f16x2"
-    return gl.inline_asm_elementwise(
-        "cvt.rn." + kind + ".f32 $0, $2, $1;", "=r,r,r", [even, odd], gl.int32, is_pure=True, pack=1
-    )
-
-
-@gluon.jit
-def _scale_rows(acc, factor):
-    return acc * gl.convert_layout(factor, gl.SliceLayout(1, acc.type.layout))[:, None]
-
-
-@gluon.jit
-def _store(
-    out,
-    out_strides,
-    tile,
-    wanted,
-    acc,
-    row_sum,
-    GROUP: gl.constexpr,
-    DIM: gl.constexpr,
-    HALF: gl.constexpr,
-):
-    request, head, first_row, first_token, rows, _, _, _ = tile
-    result = gl.convert_layout(_scale_rows(acc, 1 / row_sum).to(out.dtype.element_ty), COPY_LAYOUT)
-    row = (first_row + HALF * 64 + gl.arange(0, 64, gl.SliceLayout(1, COPY_LAYOUT))).to(gl.uint32)
-    d = gl.arange(0, acc.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
-    token, q_head = first_token + row // GROUP, head * GROUP + row % GROUP
-    starts = smem.row_starts(out_strides, request, token, q_head)
-    target = smem.row_pointers(out, starts, d.shape[1])
-    gl.store(target, result, mask=(wanted & (row < rows))[:, None] & (d < DIM))
-
-
-@gluon.jit
-def _consume(
-    buffers,
-    tiles,
-    out,
-    out_strides,
-    scale,
-    GROUP: gl.constexpr,
-    DIM: gl.constexpr,
-    HALF: gl.constexpr,
-):
-    BLOCK_D: gl.constexpr = buffers[0].shape[2]
-    ROWS: gl.constexpr = gl.SliceLayout(1, _product_layout(TILE))
-    dtype: gl.constexpr = out.dtype.element_ty
-    if HALF == 1:
-        _pass_turn(HALF)
-    # A task's first step finishes the task before. The very first finishes a blank one, unstored.
-    packed = _pack(gl.zeros([64, TILE], gl.float32, _product_layout(TILE)), dtype)
-    acc = gl.zeros([64, BLOCK_D], gl.float32, _product_layout(BLOCK_D))
-    begun = gl.to_tensor(False)  # whether `acc` holds sums of this task
-    row_sum = gl.zeros([64], gl.float32, ROWS)
-    n = gl.to_tensor(0)  # the V tile that the `packed` weights are waiting for
-    previous, index = gl.to_tensor(0), gl.program_id(0)
-    while index >= 0:
-        queries = smem.take(buffers, n + 1).slice(HALF * 64, 64).load(_operand_layout(TILE))
-        smem.release(buffers, n + 1)
-        finished, tile = read_task(tiles, previous), read_task(tiles, index)
-        values = smem.take(buffers, n)
-        _await_turn(HALF)
-        sums = _start_sums(packed, values, acc, begun)
-        products = _start_scores(queries, smem.take(buffers, n + 2))
-        _pass_turn(HALF)
-        acc = hopper.warpgroup_mma_wait(1, deps=[sums])
-        smem.release(buffers, n)
-        _store(out, out_strides, finished, n > 0, acc, row_sum, GROUP, DIM, HALF)
-
-        _, _, first_row, _, _, shift, key_count, following = tile
-        last = (key_count - 1) // TILE
-        scores = _mask(_finish(products, buffers, n + 2), tile, last, GROUP, HALF)
-        row_max = gl.full([64], -1e30, gl.float32, ROWS)  # finite: a row may see none of this block
-        weights, row_max, row_sum, rescale = _softmax(
-            scores, row_max, gl.zeros_like(row_sum), scale
-        )
-        packed, begun = _pack(weights, dtype), gl.to_tensor(False)
-        n += 3
-
-        # Every row sees all of the blocks before `edge`.
-        edge = gl.minimum((first_row // GROUP + shift + 1) // TILE, last)
-        for clear in gl.static_range(2):
-            for block in range((edge if clear else last) - 1, -1 if clear else edge - 1, -1):
-                keys = smem.take(buffers, n + 1)
-                _await_turn(HALF)
-                products = _start_scores(queries, keys)
-                sums = _start_sums(packed, smem.take(buffers, n), acc, begun)
-                _pass_turn(HALF)
-                scores = hopper.warpgroup_mma_wait(1, deps=[products])
-                smem.release(buffers, n + 1)
-                if not clear:
-                    scores = _mask(scores, tile, block, GROUP, HALF)
-                weights, row_max, row_sum, rescale = _softmax(scores, row_max, row_sum, scale)
-                acc = _scale_rows(_finish(sums, buffers, n), rescale)
-                packed, begun = _pack(weights, dtype), gl.to_tensor(True)
-                n += 2
-        previous, index = index, following
-
-    if HALF == 0:
-        _await_turn(HALF)  # takes up the other's last pass
-    acc = _finish(_start_sums(packed, smem.take(buffers, n), acc, begun), buffers, n)
-    _store(out, out_strides, read_task(tiles, previous), True, acc, row_sum, GROUP, DIM, HALF)
-
-
-@gluon.jit(do_not_specialize=["table_stride"])
-def attend(
-    q,
-    k,
-    v,
-    k_map,
-    v_map,
-    table,
-    out,
-    tiles,
-    q_strides,
-    k_strides,
-    v_strides,  # unused: V has a tensor map, or K's strides
-    out_strides,
-    table_stride,
-    scale,
-    GROUP: gl.constexpr,
-    PAGE_SIZE: gl.constexpr,
-    DIM: gl.constexpr,
-    BLOCK_D: gl.constexpr,
-):
-    buffers = smem.allocate(q.dtype.element_ty, _SLOTS, TILE, BLOCK_D, CONSUMERS=2)
-    gl.warp_specialize(
-        [
-            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 0)),
-            (_consume, (buffers, tiles, out, out_strides, scale, GROUP, DIM, 1)),
-            (_produce, (buffers, tiles, q, k, v, k_map, v_map, table, q_strides, k_strides,
-                        table_stride, GROUP, PAGE_SIZE, DIM)),
-        ],
-        worker_num_warps=[4, 4],
-        worker_num_regs=[232, 40],
-    )  # fmt: skip
+def _store(results, task, wanted, acc, row_max, row_sum, shape, HALF: gl.constexpr):
+    is_whole = task.parts == 1
+    row = HALF * ROWS + gl.arange(0, ROWS, row_max.type.layout)
+    live = wanted & has_row(task, row)
+    factor = close_softmax(results, task, is_whole, row, live, row_max, row_sum, shape)
+    values = scale_rows(acc, factor).to(results.out.dtype.element_ty)
+    values = gl.convert_layout(values, COPY_LAYOUT)
+    row = HALF * ROWS + gl.arange(0, ROWS, gl.SliceLayout(1, COPY_LAYOUT))
+    d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
+    store_result(results, task, is_whole, row, wanted & has_row(task, row), d, values, shape)

@@ -1,167 +1,92 @@
-"""Divide attention into even shares of work. Plain Python, on lengths alone.
+"""A step's schedule: which worker takes which queries and keys. It is made on the device."""
 
-A schedule is a table of integers with one task a row. Worker w starts at row w, and each row's last
-column is the row that the same worker takes next, or -1. So a kernel finds its first task with one
-load, however uneven the lists are.
-"""
-
-import functools
-import heapq
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
 
-from .variant import first_key
-
-SEGMENT_COST = 32  # starting a segment takes as long as this many keys
-SHORTEST_SHARE = 256  # keys; shorter parts cost more to merge than they save
-MERGE_COST = 192  # keys; a worker may go this far over an even share to keep requests whole
-TILE_COST = 0.5  # starting a tile takes as long as this many blocks
-
-
-class Segment(NamedTuple):
-    """A decode task: a run of one request's keys."""
-
-    request: int
-    start: int
-    stop: int
-    length: int  # of the whole request
-    parts: int = 1  # the number of segments of this request
-    first_part: int = 0  # if there are several: where their partial results begin ...
-    part: int = 0  # ... and where this one's goes
+from ..launch import Launch
+from . import chips, deal, order
+from .config import Config
+from .tasks import FIELDS, Tables
 
 
-class Tile(NamedTuple):
-    """A prefill task. A KV head's queries are rows, in the order (token, head of the group)."""
+class Layout(NamedTuple):
+    """What a schedule is made for. None of it changes from step to step."""
 
-    request: int
-    head: int
-    first_row: int
-    first_token: int  # of the request, in q
-    rows: int  # of the whole request
-    shift: int  # token t sees the keys up to t + shift ...
-    keys: int  # ... and no row of this tile sees a key from here on
+    max_tokens: int
+    max_requests: int
+    kv_heads: int
+    group: int
+    key_bytes: int  # of a token's K and V, in one head
+    causal: int
+    window: int  # 0 for none
+    chunk: int
 
 
 class Schedule(NamedTuple):
-    tasks: NDArray[np.int32]
-    workers: int
+    buffer: Tensor  # int32
+    layout: Layout
+    config: Config
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(*self.buffer.split(list(_sizes(self.layout, self.config))))
 
 
-@functools.lru_cache(maxsize=16)
-def decode_segments(
-    lengths: tuple[int, ...],
-    workers: int,
-    block: int,
-    window: int | None = None,
-    chunk: int | None = None,
-) -> Schedule:
-    """Share the keys that are seen among at most `workers`, cutting requests into whole blocks.
-
-    Of a worker's segments, only the first can lack the start of its request, and only the last can
-    lack the end. The numbers of the parts stay under twice `workers`.
-    """
-    starts = [first_key(length - 1, window, chunk) for length in lengths]
-    counts = [length - start for length, start in zip(lengths, starts, strict=True)]
-    costs = [-(-count // block) * block + SEGMENT_COST for count in counts]
-
-    # Whole requests need no merge, which is worth a little imbalance.
-    order = sorted(range(len(lengths)), key=lambda request: -counts[request])
-    whole = [Segment(at, starts[at], lengths[at], lengths[at]) for at in order]
-    lists, load = _deal(whole, [costs[request] for request in order], workers)
-    share = max(-(-(sum(costs) - SEGMENT_COST) // workers), SHORTEST_SHARE, block)
-    if load <= share + MERGE_COST:
-        return _link(lists)
-
-    # Otherwise lay the requests end to end, and give each block to the share that it starts in.
-    lists = [[] for _ in range(workers)]
-    line = first_part = 0
-    for request, (begin, length) in enumerate(zip(starts, lengths, strict=True)):
-        first, last = line // share, (line + (counts[request] - 1) // block * block) // share
-        cuts = [begin - (line - w * share) // block * block for w in range(first + 1, last + 1)]
-        parts = len(cuts) + 1
-        for index, (start, stop) in enumerate(pairwise([begin, *cuts, length])):
-            segment = Segment(request, start, stop, length, parts, first_part, first_part + index)
-            lists[first + index].append(segment)
-        first_part += parts if cuts else 0
-        line += costs[request]
-    return _link(lists)
+def _sizes(layout: Layout, config: Config) -> Tables:
+    tiles = layout.max_tokens * layout.group // config.block_m + layout.max_requests
+    tiles = -(-tiles * layout.kv_heads // 4) * 4  # keeps every table aligned to 16 bytes
+    tasks, fields = tiles + deal.SPARE_TASKS * config.workers, FIELDS.value
+    return Tables(4, tiles, tiles * fields, tasks * fields, 2 * config.workers * fields)
 
 
-@functools.lru_cache(maxsize=16)
-def prefill_tiles(
-    spans: tuple[tuple[int, int], ...],  # each request's first query token, and their number
-    lengths: tuple[int, ...],
-    causal: bool,
-    *,
-    heads: int,
-    group: int,
-    tile_rows: int,
-    block: int,
-    cached_keys: int,
-    workers: int | None,
-    window: int | None = None,
-    chunk: int | None = None,
-) -> Schedule:
-    """Cut the queries into tiles, and deal them to `workers`, or each to a worker of its own.
-
-    Long tiles go first, so that short ones fill the gaps at the end. That order holds within
-    sections of about `cached_keys` keys, so that the tiles running together share keys in L2.
-    """
-
-    def keys_read(tile: Tile) -> int:
-        if not (window or chunk):
-            return tile.keys
-        return tile.keys - int(first_key(tile.first_row // group + tile.shift, window, chunk))
-
-    sections: list[list[Tile]] = [[]]
-    section_keys = 0
-    for request in sorted(range(len(lengths)), key=lambda request: -lengths[request]):
-        (first_token, tokens), length = spans[request], lengths[request]
-        rows, shift = tokens * group, length - tokens if causal else length
-        ends = [
-            (row, min(length, (row + tile_rows - 1) // group + shift + 1))
-            for row in range(0, rows, tile_rows)
-        ]
-        seen = length - first_key(length - tokens, window, chunk)
-        for head in range(heads):
-            if section_keys >= cached_keys:
-                sections.append([])
-                section_keys = 0
-            section_keys += seen
-            sections[-1] += [Tile(request, head, r, first_token, rows, shift, n) for r, n in ends]
-    if len(sections) > 1 and section_keys < cached_keys / 2:  # too few tiles to even out the end
-        sections[-2:] = [sections[-2] + sections[-1]]
-    tiles = [tile for section in sections for tile in sorted(section, key=keys_read, reverse=True)]
-    if workers is None:
-        return _link([[tile] for tile in tiles])
-    lists, _ = _deal(tiles, [-(-keys_read(tile) // block) + TILE_COST for tile in tiles], workers)
-    return _link(lists)
+def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
+    """All zeros, which is a schedule with no work in it."""
+    buffer = torch.zeros(sum(_sizes(layout, config)), dtype=torch.int32, device=device)
+    return Schedule(buffer, layout, config)
 
 
-def _deal(
-    tasks: Sequence[tuple[int, ...]], costs: Sequence[float], workers: int
-) -> tuple[list[list[tuple[int, ...]]], float]:
-    """Give each task in turn to the worker with the least load. Also returns the highest load."""
-    lists: list[list[tuple[int, ...]]] = [[] for _ in range(workers)]
-    loads = [(0.0, worker) for worker in range(workers)]
-    for task, cost in zip(tasks, costs, strict=True):
-        load, worker = loads[0]
-        lists[worker].append(task)
-        heapq.heapreplace(loads, (load + cost, worker))
-    return lists, max(loads)[0]
-
-
-def _link(lists: Sequence[Sequence[tuple[int, ...]]]) -> Schedule:
-    lists = [tasks for tasks in lists if tasks]
-    rows = [[*tasks[0], -1] for tasks in lists]
-    for worker, tasks in enumerate(lists):
-        previous = rows[worker]
-        for task in tasks[1:]:
-            previous[-1] = len(rows)
-            previous = [*task, -1]
-            rows.append(previous)
-    return Schedule(np.array(rows, dtype=np.int32), len(lists))
+def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Launch]:
+    """Those that write the schedule for these lengths."""
+    buffer, layout, config = schedule
+    chip = chips.chip_of(buffer.device)
+    cached_keys = chip.l2_bytes // 3 // layout.key_bytes  # a third of L2
+    fixed = bool(layout.causal), layout.kv_heads, layout.group, config.block_m, config.block_n
+    batch = order.Batch(
+        q_indptr,
+        kv_lens,
+        layout.window or None,
+        layout.chunk or None,
+        *map(tl.constexpr, (*fixed, max(1, cached_keys // config.block_n), chip.hopper)),
+    )
+    sharing = config.workers, config.block_m, config.block_n, config.shortest_split, chip.hopper
+    step = 16 if layout.max_requests <= 16 else 256
+    tables = schedule.tables
+    max_tiles = len(tables.costs)
+    return [
+        Launch(
+            order.order_tiles,
+            (triton.cdiv(max_tiles, order.PAIRS // step), 1, 1),
+            buffer.device,
+            tables=tables,
+            batch=batch,
+            requests=len(kv_lens),
+            max_tokens=layout.max_tokens,
+            max_tiles=max_tiles,
+            TILES=order.PAIRS // step,
+            STEP=step,
+            num_warps=8,
+        ),
+        Launch(
+            deal.deal_tiles,
+            (config.workers, 1, 1),
+            buffer.device,
+            tables=tables,
+            sharing=deal.Sharing(*map(tl.constexpr, sharing)),
+            num_warps=8,
+            **{"launch_pdl": True} if chip.hopper else {},
+        ),
+    ]

@@ -1,13 +1,62 @@
-"""Read a row of a schedule, inside a kernel."""
+"""A task, and the tables of tasks that make up a schedule."""
+
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
 
+class Task(NamedTuple):
+    """A tile of queries and a run of keys. In a kernel each field is an int32, or a block of them.
+
+    The rows of a request's KV head are its queries, in the order (token, head of the group).
+    """
+
+    request: Any
+    head: Any  # of K and V
+    first_row: Any
+    rows: Any  # of the whole request; 0 if there is no task
+    first_token: Any  # of the request, among the packed tokens
+    shift: Any  # the request's token t sees the keys up to t + shift
+    start: Any  # the keys are those from `start` up to, but not including, `stop`
+    stop: Any
+    rotation: Any  # without a causal mask: how many of the last blocks are best taken out of turn
+    parts: Any  # how many tasks share this tile's keys
+    first_part: Any  # if several do: where their partial results begin ...
+    part: Any  # ... and where this one's goes
+    following: Any  # the index of the same worker's next task, or -1
+
+
+FIELDS = tl.constexpr(len(Task._fields))
+
+
+class Tables(NamedTuple):
+    """Views of one int32 buffer."""
+
+    tile_count: Any
+    costs: Any  # of each tile, in keys
+    tiles: Any  # a task for each whole tile, in the order in which they are dealt
+    tasks: Any  # worker w starts with task w
+    parts: Any  # two for each worker: those of its tasks that share a tile
+
+
 @triton.jit
-def read_task(tasks, index):
-    """The seven fields of a `schedule.Segment` or `schedule.Tile`, and the row that follows."""
-    at = tasks + index * 8
-    first = tl.load(at), tl.load(at + 1), tl.load(at + 2), tl.load(at + 3)
-    second = tl.load(at + 4), tl.load(at + 5), tl.load(at + 6), tl.load(at + 7)
-    return first + second
+def read_task(table, index):
+    at = table + index * FIELDS
+    fields = ()
+    for field in tl.static_range(FIELDS):
+        fields += (tl.load(at + field),)  # type: ignore[assignment]
+    return Task(*fields)  # type: ignore[call-arg]
+
+
+@triton.jit
+def write_task(table, index, task, wanted):
+    at = table + index * FIELDS
+    for field in tl.static_range(FIELDS):
+        tl.store(at + field, task[field], mask=wanted)
+
+
+@triton.jit
+def first_task(tasks):
+    """The index of this program's first task, or -1 if it has none."""
+    return tl.where(read_task(tasks, tl.program_id(0)).rows > 0, tl.program_id(0), -1)

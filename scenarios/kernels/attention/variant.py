@@ -1,4 +1,4 @@
-"""How a layer departs from plain attention: one small function each, for the portable kernels.
+"""How a layer departs from plain attention: one small function each.
 
 Triton treats an argument of None as a constant, so a kernel holds only the pieces that it uses.
 """
@@ -53,15 +53,17 @@ def capped(products, variant):
 
 
 @triton.jit
-def absorb_sinks(variant, q_head, live, row_max, row_sum, acc):
+def absorb_sinks(sinks, q_head, live, row_max, row_sum):
     """Fold in the sinks of heads q_head [M], in the rows that are `live`.
 
-    They come after the keys, whose 16-bit weights would underflow beside a large sink.
+    They come after the keys, whose 16-bit weights would underflow beside a large sink. Returns the
+    new row_max and row_sum, and the factor that rescales the sums of V.
     """
-    if variant.sinks is not None:
-        sink = tl.load(variant.sinks + q_head, mask=live, other=float("-inf")) * _LOG2_E
+    rescale = 1.0
+    if sinks is not None:
+        sink = tl.load(sinks + q_head, mask=live, other=float("-inf")) * _LOG2_E
         new_max = tl.maximum(row_max, sink)
         rescale = tl.exp2(row_max - new_max)
         row_sum = row_sum * rescale + tl.exp2(sink - new_max)
-        row_max, acc = new_max, acc * rescale[:, None]
-    return row_max, row_sum, acc
+        row_max = new_max
+    return row_max, row_sum, rescale

@@ -1,4 +1,4 @@
-"""Compile the launch that a plan would make on a GPU that is not there.
+"""Compile the launches that a plan would make on a GPU that is not there.
 
 This replaces Triton's driver, so it runs in a process of its own.
 """
@@ -12,6 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from sweeper.scenarios.kernels.attention import checks, chips
+from sweeper.scenarios.kernels.launch import Launch
 from tests.scenarios.kernels.attention_variant_trials import prepared
 
 TARGETS = {
@@ -25,7 +26,7 @@ TARGETS = {
 
 
 def compiled_for(name, scenario, **given):
-    """The path that the backend takes for a case of `scenario`, and its compiled kernel."""
+    """The path that the backend takes for a case of `scenario`, and its compiled kernels."""
     target, chip = TARGETS[name]
     driver = SimpleNamespace(
         get_current_target=lambda: target,
@@ -34,22 +35,24 @@ def compiled_for(name, scenario, **given):
     )
     triton.runtime.driver.set_active(driver)
     chips.chip_of, checks.INTERPRETED = lambda _: chip, True
+    compiled = []
+    Launch.__call__ = lambda it: compiled.append(it.kernel.warmup(grid=it.grid, **it.arguments))
 
     lengths = {"q_len": 16} if "prefill" in scenario else {"context": 16}
-    _, run = prepared("cpu", scenario, batch=2, **lengths | given)
-    launch = run.call
-    return run.detail, launch.kernel.warmup(grid=launch.grid, **launch.arguments)
+    _, run = prepared("cpu", scenario, **{"batch": 2} | lengths | given)
+    run()
+    return run.detail, compiled
 
 
 def resources(name, scenario, **given):
-    """What the kernel needs there."""
+    """What the kernels need there, at most."""
     path, compiled = compiled_for(name, scenario, **given)
     return SimpleNamespace(
         path=path,
-        shared_bytes=compiled.metadata.shared,
+        shared_bytes=max(one.metadata.shared for one in compiled),
         room=TARGETS[name][1].shared_bytes,
-        spilled_bytes=_spilled_bytes(compiled),
-        fused=compiled.metadata.enable_fp_fusion,
+        spilled_bytes=max(map(_spilled_bytes, compiled)),
+        fused=all(one.metadata.enable_fp_fusion for one in compiled),
     )
 
 

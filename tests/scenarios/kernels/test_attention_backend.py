@@ -8,7 +8,7 @@ import yaml
 pytest.importorskip("triton")
 
 from sweeper.scenarios.backends import triton_attention
-from sweeper.scenarios.kernels.attention import checks, chips, schedule
+from sweeper.scenarios.kernels.attention import checks, chips, decode_schedule
 from tests.entries import backends
 from tests.scenarios.attention.support import case
 
@@ -55,14 +55,10 @@ def test_variants_pass_the_check_in_the_interpreter(cli, words):
     assert_all_ok(cli.sweep(*words, env={"TRITON_INTERPRET": "1"}))
 
 
-@pytest.mark.parametrize(
-    ("name", "given", "function"),
-    [("decode", {"context": 9}, "decode_segments"), ("prefill", {"q_len": 9}, "prefill_tiles")],
-)
-def test_our_planning_is_not_served_from_the_cache_of_schedules(monkeypatch, name, given, function):
+def test_our_planning_is_not_served_from_the_cache_of_schedules(monkeypatch):
     monkeypatch.setattr(checks, "INTERPRETED", True)
     monkeypatch.setattr(chips, "INTERPRETED", True)
     monkeypatch.setattr(chips, "chip_of", chips.chip_of.__wrapped__)
-    triton_attention.dense(case(name, **given).problem).plan()
-    info = getattr(schedule, function).cache_info()
+    triton_attention.dense(case("decode", context=9).problem).plan()
+    info = decode_schedule.decode_segments.cache_info()
     assert (info.hits, info.misses) == (0, 1)

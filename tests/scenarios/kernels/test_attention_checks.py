@@ -128,6 +128,59 @@ def test_mla_refusals(cpu_allowed, change, reason):
         attention.plan_mla_decode(**sound | change, scale=0.1)
 
 
+@pytest.fixture
+def h100(cpu_allowed, monkeypatch):
+    monkeypatch.setattr(chips, "chip_of", lambda _: chips.Chip(132, 227 << 10, 50 << 20, True))
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"blocks": 64}, "blocks is no option; these are: hopper, block_m"),
+        ({"block_n": 48}, "block_n must be one of 16, 32, 64, 128, 256, not 48"),
+        ({"workers": 0}, "workers must be a whole number from 1 to 1023, not 0"),
+        ({"block_m": 64}, "hopper=0 chooses the portable one"),
+        ({"hopper": 1, "window": 4}, "does not serve these inputs"),
+    ],
+)
+def test_option_refusals(h100, options, reason):
+    cache = half(4, 4, 1, 64)
+    with pytest.raises(NotSupported, match=reason):
+        attention.new_schedule(half(3, 2, 64), cache, cache, ints([0, 1]), **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"q": half(4, 2, 64)}, "the call has 4 tokens, and the schedule 3"),
+        ({"q": half(3, 4, 64)}, "q has 4 heads, and the schedule is for 2"),
+        ({"page_table": ints([0], [1])}, "2 rows of page_table, and the schedule 1"),
+        ({"new_k": half(3, 1, 64)}, "both new_k and new_v"),
+        ({"new_k": half(3, 1, 64), "new_v": half(3, 1, 32)}, r"new_v must be \[3, 1, 64\]"),
+    ],
+)
+def test_a_call_must_fit_its_schedule(h100, change, reason):
+    cache = half(4, 4, 1, 64)
+    sound = {"q": half(3, 2, 64), "k_cache": cache, "v_cache": cache, "page_table": ints([0, 1])}
+    with pytest.raises(NotSupported, match=reason):
+        attention.paged_attention(**sound | change, step=attention.new_schedule(**sound))
+
+
+@pytest.mark.parametrize(
+    ("q_indptr", "kv_lens", "reason"),
+    [
+        (ints(0, 1).long(), ints(5), "q_indptr must be a contiguous vector of int32"),
+        (ints(0), ints(5), "q_indptr must have 2 entries"),
+        (ints(0, 1, 2), ints(5, 5), "2 requests, and the schedule is for up to 1"),
+    ],
+)
+def test_lengths_must_fit_their_schedule(h100, q_indptr, kv_lens, reason):
+    cache = half(4, 4, 1, 64)
+    step = attention.new_schedule(half(3, 2, 64), cache, cache, ints([0, 1]))
+    with pytest.raises(NotSupported, match=reason):
+        attention.update_schedule(step, q_indptr, kv_lens)
+
+
 def test_a_chip_without_fp8_declines_such_a_cache(cpu_allowed, monkeypatch):
     a100 = chips.Chip(108, 163 << 10, 40 << 20, hopper=False, fp8=False)
     monkeypatch.setattr(chips, "chip_of", lambda _: a100)

@@ -1,91 +1,89 @@
-"""Schedules cover the work exactly once, and evenly."""
+"""The schedule that the device makes covers the work exactly once, and evenly."""
 
+import random
 from collections import defaultdict
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 pytest.importorskip("triton")
 
 from sweeper.scenarios.attention.variant import Variant
-from sweeper.scenarios.kernels.attention import schedule
+from tests.scenarios.kernels.attention_engine_trials import scheduled
 
-seeded = settings(derandomize=True, deadline=None, max_examples=150)
-lengths = st.lists(st.integers(1, 300) | st.integers(1, 20_000), min_size=1, max_size=40)
-reaches = st.none() | st.integers(1, 10_000)
+BLOCK, ROWS = 128, 128
 
 
-def walk(plan, kind):
-    """Each worker's tasks, found as a kernel finds them."""
-    for index in range(plan.workers):
-        tasks = []
-        while index >= 0:
-            *fields, index = plan.tasks[index].tolist()
-            tasks.append(kind(*fields))
-        yield tasks
+def blocks(tasks):
+    return sum(-(-(task.stop - task.start) // BLOCK) + 0.5 for task in tasks)
 
 
-@seeded
-@given(lengths, st.integers(1, 264), st.sampled_from([16, 64, 128]), reaches, reaches)
-def test_segments_cover_each_key_that_is_seen_once(lengths, workers, block, window, chunk):
-    plan = schedule.decode_segments(tuple(lengths), workers, block, window, chunk)
-    firsts = [Variant(window=window, chunk=chunk).first_key(length - 1) for length in lengths]
-    assert plan.workers <= workers
-    requests, parts = defaultdict(list), []
-    for segments in walk(plan, schedule.Segment):
-        split = [segment for segment in segments if segment.parts > 1]
-        assert len({s.start == firsts[s.request] for s in split}) == len(split)
-        parts += [segment.part for segment in split]
-        for segment in segments:
-            requests[segment.request].append(segment)
-    assert len(set(parts)) == len(parts) and all(part < 2 * plan.workers for part in parts)
-    for request, length in enumerate(lengths):
-        segments, covered = sorted(requests[request]), firsts[request]
-        for index, segment in enumerate(segments):
-            assert covered == segment.start < segment.stop
-            assert (segment.length, segment.parts) == (length, len(segments))
-            assert (segment.first_part, segment.part) == (
-                segments[0].part,
-                segments[0].part + index,
-            )
-            covered = segment.stop
-        assert covered == length
-
-
-def test_a_skewed_batch_is_shared_evenly():
-    lengths = (50_000, *[200] * 63)
-    plan = schedule.decode_segments(lengths, 16, 128)
-    loads = [sum(s.stop - s.start for s in mine) for mine in walk(plan, schedule.Segment)]
-    assert max(loads) < 1.15 * sum(lengths) / 16
-
-
-def test_requests_stay_whole_when_that_is_even_enough():
-    plan = schedule.decode_segments(tuple(range(1024, 2048, 32)), 16, 128)
-    assert {s.parts for mine in walk(plan, schedule.Segment) for s in mine} == {1}
-
-
-@seeded
-@given(
-    st.lists(st.tuples(st.integers(0, 300), st.integers(1, 2000)), max_size=6),
-    st.booleans(),
-    st.sampled_from([1, 7, 71]),
-    st.sampled_from([None, 1, 132]),
-)
-def test_tiles_cover_each_row_once_with_the_keys_it_sees(requests, causal, group, workers):
-    requests = [(1, 0), *requests]  # (query tokens, prefix)
-    spans = tuple((0, tokens) for tokens, _ in requests)
-    keys = tuple(map(sum, requests))
-    sizes = {"heads": 2, "group": group, "tile_rows": 128, "block": 128, "cached_keys": 3000}
-    plan = schedule.prefill_tiles(spans, keys, causal, workers=workers, **sizes)
-    tiles = sorted(tile for mine in walk(plan, schedule.Tile) for tile in mine)
-    assert [tile[:3] for tile in tiles] == [
+def assert_covered(lists, parts, requests, kv_heads, group, **mask):
+    """`requests` holds the numbers of queries and of keys."""
+    by_tile = defaultdict(list)
+    for tasks in lists:
+        for task in tasks:
+            by_tile[task.request, task.head, task.first_row].append(task)
+    assert sorted(by_tile) == [
         (request, head, row)
-        for request, (tokens, _) in enumerate(requests)
-        for head in range(2)
-        for row in range(0, tokens * group, 128)
+        for request, (tokens, keys) in enumerate(requests)
+        for head in range(kv_heads)
+        for row in range(0, tokens * group if tokens <= keys else 0, ROWS)
     ]
-    for tile in tiles:
-        tokens, prefix = requests[tile.request]
-        last_token = (min(tile.first_row + 128, tokens * group) - 1) // group
-        assert tile.keys == prefix + (last_token + 1 if causal else tokens)
+    for (request, _, row), tasks in by_tile.items():
+        tokens, keys = requests[request]
+        covered = Variant(**mask).first_key(keys - tokens + row // group)
+        for index, task in enumerate(sorted(tasks, key=lambda task: task.start)):
+            assert covered == task.start < task.stop
+            assert (task.parts, task.part - task.first_part) == (len(tasks), index)
+            assert task.first_token == sum(tokens for tokens, _ in requests[:request])
+            covered = task.stop
+        assert covered == keys - tokens + (min(row + ROWS, tokens * group) - 1) // group + 1
+    split = [task[:-1] for tasks in lists for task in tasks if task.parts > 1]
+    assert sorted(split) == sorted(part[:-1] for part in parts if part.parts > 1)
+    slots = [part.part for part in parts if part.parts > 1]
+    assert len(set(slots)) == len(slots) and all(slot < len(parts) for slot in slots)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_row_meets_each_key_that_it_sees_once(run, seed):
+    rng = random.Random(seed)
+    requests = []
+    for _ in range(rng.choice([1, 3, 12])):
+        tokens = rng.choice([0, 1, 1, 4, rng.randint(1, 300)])
+        requests.append((tokens, tokens + rng.randint(0, rng.choice([0, 300, 20_000]))))
+    kv_heads, group, workers = rng.choice([1, 3]), rng.choice([1, 7]), rng.choice([1, 5, 13])
+    mask = rng.choice([{}, {}, {"window": 700}, {"chunk": 999}])
+    lists, parts = run(scheduled, requests, kv_heads, group, workers, **mask)
+    assert_covered(lists, parts, requests, kv_heads, group, **mask)
+    loads = [blocks(tasks) for tasks in lists]
+    assert max(loads) <= sum(loads) / workers + 5
+
+
+def test_more_requests_and_tiles_than_one_step_takes(run):
+    rng = random.Random(0)
+    requests = [(rng.choice([1, 1, 1, 40]), rng.randint(40, 900)) for _ in range(270)]
+    requests[3] = (1, 900_000)
+    assert_covered(*run(scheduled, requests, 6, 8, 3), requests, 6, 8)
+
+
+def test_a_request_with_fewer_keys_than_queries_is_padding(run):
+    requests = [(1, 0), (3, 9), (5, 4), (0, 0), (1, 1)]
+    assert_covered(*run(scheduled, requests, 2, 4, 5), requests, 2, 4)
+
+
+def test_one_long_request_among_short_ones_is_shared_by_all(run):
+    requests = [(1, 200)] * 5 + [(4, 60_000), (64, 900)]
+    lists, _ = run(scheduled, requests, 1, 8, 16)
+    assert max(map(blocks, lists)) < 1.1 * sum(map(blocks, lists)) / 16
+
+
+def test_prompts_stay_whole_when_that_is_even_enough(run):
+    lists, _ = run(scheduled, [(1000, 1000)], 1, 4, 11)
+    assert {task.parts for tasks in lists for task in tasks} == {1}
+
+
+def test_tiles_that_run_together_share_their_keys(run):
+    """Each head's keys exceed the part of L2 that a section may fill, on any chip."""
+    (tasks,), _ = run(scheduled, [(48, 400_000)], 3, 8, 1)
+    order = [(head, row) for head in range(3) for row in (256, 128, 0)]
+    assert [(task.head, task.first_row) for task in tasks] == order

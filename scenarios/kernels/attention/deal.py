@@ -1,0 +1,188 @@
+"""The schedule's second kernel: give each worker an even share of the ordered tiles.
+
+Whole tiles are dealt in rounds, back and forth among the workers, for as long as none gets more
+than its share. The rest are laid end to end, and cut so as to fill each worker up (Stream-K). So
+a worker has at most two parts of tiles: one at each end of its stretch of that line.
+
+A program writes one worker's tasks. Each works out every worker's load, so none waits for another.
+"""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language.extra.cuda import gdc_wait
+
+from .tasks import FIELDS, Task, read_task, write_task
+
+SPARE_TASKS = 4  # for each worker, beyond one for each tile
+_OVERLOAD = tl.constexpr(320)  # keys; a worker may go this far over its share to keep tiles whole
+_COSTS = tl.constexpr(4096)  # read in one step
+_TILES = tl.constexpr(256)  # searched, or written, in one step
+
+
+class Sharing(NamedTuple):
+    """Constexprs."""
+
+    WORKERS: Any
+    BLOCK_M: Any
+    BLOCK_N: Any
+    SHORTEST_SPLIT: Any  # in keys
+    DEPENDENT: Any  # whether this kernel may start before the tiles are written
+
+
+class _Line(NamedTuple):
+    """Where every worker's stretch begins and ends, in keys, and where this worker's does."""
+
+    begins: Any
+    ends: Any
+    my_begin: Any
+    my_end: Any
+
+
+class _List(NamedTuple):
+    """A worker's tasks. All but the first are stored side by side."""
+
+    base: Any  # the index at which the first would be
+    length: Any
+
+
+@triton.jit
+def deal_tiles(tables, sharing):
+    WORKERS: tl.constexpr = sharing.WORKERS
+    me, worker = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WORKERS))
+    if sharing.DEPENDENT:
+        gdc_wait()
+    count = tl.load(tables.tile_count)
+    total = tl.zeros([], tl.int64)
+    for first in range(0, count, _COSTS):
+        total += tl.sum(_costs(tables, first + tl.arange(0, _COSTS), count))
+    share = tl.maximum(tl.cdiv(total, WORKERS), sharing.SHORTEST_SPLIT)
+    rounds, loads = _deal_rounds(tables, count, share + _OVERLOAD, worker, WORKERS)
+    dealt = tl.minimum(rounds * WORKERS, count)
+
+    # The rest of the tiles form a line, on which each worker has a stretch.
+    room = tl.where(worker < WORKERS, tl.maximum(share - loads, 0), 0)
+    ends = tl.cumsum(room, 0)
+    line = _Line(ends - room, ends, tl.sum(room * (worker < me)), tl.sum(room * (worker <= me)))
+    head_tile, head_at = dealt, tl.zeros([], tl.int64)
+    tail_tile, tail_at = head_tile, head_at
+    first = dealt
+    while (tail_tile == first) & (first < count):
+        index = first + tl.arange(0, 4 * _TILES)
+        costs = _costs(tables, index, count)
+        tile_ends = tail_at + tl.cumsum(costs, 0)
+        head_tile, head_at = _skip(head_tile, head_at, costs, tile_ends <= line.my_begin)
+        tail_tile, tail_at = _skip(tail_tile, tail_at, costs, tile_ends <= line.my_end)
+        first += 4 * _TILES
+    has_head, has_tail = head_tile < count, (head_tile < tail_tile) & (tail_tile < count)
+    head = read_task(tables.tiles, tl.where(has_head, head_tile, 0))
+    tail = read_task(tables.tiles, tl.where(has_tail, tail_tile, 0))
+    head = _my_part(head, has_head, head_at, line, sharing)
+    tail = _my_part(tail, has_tail, tail_at, line, sharing)
+
+    # The worker's list: its rounds, the tiles inside its stretch, and the parts at the two ends.
+    in_rounds = rounds - ((rounds > 0) & (_in_round(rounds - 1, me, WORKERS) >= count)).to(tl.int32)
+    whole = in_rounds + tl.maximum(tail_tile - head_tile - 1, 0)
+    with_head = whole + (head.parts > 0).to(tl.int32)
+    length = with_head + (tail.parts > 0).to(tl.int32)
+    mine = _List(WORKERS + me * (rounds + 2) + head_tile - dealt, length)
+    for start in range(0, whole, _TILES):
+        step = start + tl.arange(0, _TILES)
+        tile = head_tile + 1 + step - in_rounds
+        tile = tl.where(step < in_rounds, _in_round(step, me, WORKERS), tile)
+        task = read_task(tables.tiles, tl.where(step < whole, tile, 0))
+        _link(tables, mine, step, task, step < whole)
+    _link(tables, mine, whole, head, head.parts > 0)
+    _link(tables, mine, with_head, tail, tail.parts > 0)
+    write_task(tables.tasks, me, Task(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -1), length == 0)
+    write_task(tables.parts, 2 * me, head, True)
+    write_task(tables.parts, 2 * me + 1, tail, True)
+
+
+@triton.jit
+def _costs(tables, tile, count):
+    return tl.load(tables.costs + tile, mask=tile < count, other=0).to(tl.int64)
+
+
+@triton.jit
+def _in_round(round_, worker, WORKERS: tl.constexpr):
+    """The tile that a worker gets in a round."""
+    return round_ * WORKERS + tl.where(round_ % 2 == 0, worker, WORKERS - 1 - worker)
+
+
+@triton.jit
+def _deal_rounds(tables, count, limit, worker, WORKERS: tl.constexpr):
+    """How many rounds leave every worker within `limit`, and each one's load after them."""
+    STEP: tl.constexpr = min(16, _COSTS // worker.shape[0])
+    loads = tl.zeros(worker.shape, tl.int64)
+    rounds, tried = tl.zeros([], tl.int32), tl.zeros([], tl.int32)
+    while (rounds == tried) & (tried * WORKERS < count):
+        round_ = tried + tl.arange(0, STEP)[None, :]
+        tile = _in_round(round_, worker[:, None], WORKERS)
+        costs = _costs(tables, tl.where(worker[:, None] < WORKERS, tile, count), count)
+        fits = (loads[:, None] + tl.cumsum(costs, 1) <= limit) & (round_ * WORKERS < count)
+        rounds += tl.min(tl.sum(fits.to(tl.int32), 1))
+        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 1)
+        tried += STEP
+    return rounds, loads
+
+
+@triton.jit
+def _skip(tile, at, costs, is_before):
+    """Move along the line, from a tile that begins `at`, past those that lie before a place."""
+    passed = tl.where(is_before, costs, 0)
+    return tile + tl.sum((passed > 0).to(tl.int32)), at + tl.sum(passed)
+
+
+@triton.jit
+def _my_part(tile, exists, at, line, sharing):
+    """This worker's task in a tile that begins `at`. If it has no keys there, `parts` is 0."""
+    blocks = tl.where(exists, tl.cdiv(tile.stop - tile.start, sharing.BLOCK_N), 0)
+    first, last = _cut(line.my_begin - at, blocks, sharing), _cut(line.my_end - at, blocks, sharing)
+    firsts, lasts = _cut(line.begins - at, blocks, sharing), _cut(line.ends - at, blocks, sharing)
+    # One sum gives three counts of workers, in ten bits each.
+    shares = firsts < lasts
+    counts = tl.sum(
+        shares.to(tl.int32)
+        + tl.where(shares & (firsts < first), 2**10, 0)
+        + tl.where(lasts == 0, 2**20, 0)
+    )
+    parts, parts_before, workers_before = counts % 2**10, counts // 2**10 % 2**10, counts // 2**20
+    # A tile's parts are no more than the workers that it spans, so these numbers never collide.
+    first_part = 2 * workers_before
+    stop = tl.minimum(tile.start + last * sharing.BLOCK_N, tile.stop)
+    # Tiles of one head are cut at different keys. They still read a key at the same time, and so
+    # share it in L2, if each goes by the key's block modulo the length of a stretch.
+    rotation = last % tl.maximum((line.my_end - line.my_begin).to(tl.int32) // sharing.BLOCK_N, 1)
+    return Task(
+        tile.request,
+        tile.head,
+        tile.first_row,
+        tile.rows,
+        tile.first_token,
+        tile.shift,
+        tile.start + first * sharing.BLOCK_N,
+        stop,
+        tl.where((stop + sharing.BLOCK_M <= tile.stop) & (rotation < last - first), rotation, 0),
+        tl.where(first < last, parts, 0),
+        first_part,
+        first_part + parts_before,
+        -1,
+    )
+
+
+@triton.jit
+def _cut(place, blocks, sharing):
+    """The block at a place in a tile. A cut that would leave too short a part moves to the end."""
+    block = tl.minimum(tl.maximum(place, 0) // sharing.BLOCK_N, blocks).to(tl.int32)
+    is_close = tl.minimum(block, blocks - block) * sharing.BLOCK_N < sharing.SHORTEST_SPLIT
+    return tl.where(is_close, tl.where(2 * block < blocks, 0, blocks), block)
+
+
+@triton.jit
+def _link(tables, mine, step, task, wanted):
+    """Write the task that this worker takes at `step`."""
+    index = tl.where(step == 0, tl.program_id(0), mine.base + step)
+    following = tl.where(step + 1 < mine.length, mine.base + step + 1, -1)
+    write_task(tables.tasks, index, task[: FIELDS - 1] + (following,), wanted)  # noqa: RUF005

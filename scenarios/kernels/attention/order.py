@@ -1,0 +1,150 @@
+"""The schedule's first kernel: cut the queries into tiles, and put the tiles in order.
+
+Long tiles go first, so that short ones fill the gaps at the end. That order holds within a section:
+a run of KV heads whose keys fit in L2, so that the tiles that run together share them there.
+Requests of one tile share no keys, and make up the last section.
+
+Nothing is sorted by moving it. Each tile counts the tiles that go before it, request by request.
+"""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents
+
+from .tasks import Task, write_task
+from .variant import first_key_jit
+
+PAIRS = 2048  # of a tile and a request, which a program compares in one step
+_TASK_COST = tl.constexpr(144)  # starting a task takes as long as this many keys
+
+
+class Batch(NamedTuple):
+    q_indptr: Any
+    kv_lens: Any
+    window: Any
+    chunk: Any
+    # These are constexprs.
+    CAUSAL: Any
+    HEADS: Any  # of K and V
+    GROUP: Any
+    BLOCK_M: Any
+    BLOCK_N: Any
+    SECTION: Any  # in blocks of keys
+    DEPENDENT: Any  # whether the next kernel may start before this one ends
+
+
+class _Request(NamedTuple):
+    first_token: Any
+    rows: Any
+    length: Any
+    shift: Any
+    tiles: Any  # for each KV head
+    shared_blocks: Any  # the keys of a KV head that its tiles share
+
+
+@triton.jit(do_not_specialize=["requests", "max_tokens", "max_tiles"])
+def order_tiles(
+    tables, batch, requests, max_tokens, max_tiles, TILES: tl.constexpr, STEP: tl.constexpr
+):
+    """A program takes TILES tiles, and compares them with STEP requests at a time."""
+    if batch.DEPENDENT:
+        gdc_launch_dependents()
+    # Tiles are numbered by request, then by row, then by KV head. Find the request of each.
+    number = tl.program_id(0) * TILES + tl.arange(0, TILES)
+    request, first_number, blocks_before = number * 0, number * 0, number * 0
+    count = 0
+    for first in range(0, requests, STEP):
+        other = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens)
+        tiles = other.tiles * batch.HEADS
+        is_before = (count + tl.cumsum(tiles, 0))[:, None] <= number[None, :]
+        request += tl.sum(is_before.to(tl.int32), 0)
+        first_number += tl.sum(tl.where(is_before, tiles[:, None], 0), 0)
+        blocks_before += tl.sum(tl.where(is_before, other.shared_blocks[:, None], 0), 0)
+        count += tl.sum(tiles)
+    count = tl.where(count <= max_tiles, count, 0)  # more come only of a q_indptr that falls
+    if tl.program_id(0) == 0:
+        tl.store(tables.tile_count, count)
+    if tl.program_id(0) * TILES < count:
+        own = _read_request(batch, request, requests, max_tokens)
+        head = (number - first_number) % batch.HEADS
+        first_row = (number - first_number) // batch.HEADS * batch.BLOCK_M
+        last_token = (tl.minimum(first_row + batch.BLOCK_M, own.rows) - 1) // batch.GROUP
+        start = first_key_jit(first_row // batch.GROUP + own.shift, batch.window, batch.chunk)
+        stop = tl.minimum(last_token + own.shift + 1, own.length)
+        tile = Task(
+            request,
+            head,
+            first_row,
+            own.rows,
+            own.first_token,
+            own.shift,
+            start,
+            stop,
+            0,
+            1,
+            0,
+            0,
+            -1,
+        )
+        rank = _rank(batch, tile, own, blocks_before * batch.HEADS, requests, max_tokens, STEP)
+        write_task(tables.tiles, rank, tile, number < count)
+        cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + _TASK_COST
+        tl.store(tables.costs + rank, cost, mask=number < count)
+
+
+@triton.jit
+def _read_request(batch, index, requests, max_tokens):
+    """One that lacks the keys for its queries, or lies outside q, has no tiles."""
+    live = index < requests
+    first_token = tl.load(batch.q_indptr + index, mask=live, other=0)
+    tokens = tl.load(batch.q_indptr + index + 1, mask=live, other=0) - first_token
+    length = tl.load(batch.kv_lens + index, mask=live, other=0)
+    shift = length - tokens if batch.CAUSAL else length
+    is_sound = (tokens > 0) & (shift >= 0) & (first_token >= 0)
+    rows = tl.where(is_sound & (tokens <= max_tokens - first_token), tokens * batch.GROUP, 0)
+    tiles = tl.cdiv(rows, batch.BLOCK_M)
+    blocks = tl.cdiv(length - first_key_jit(shift, batch.window, batch.chunk), batch.BLOCK_N)
+    return _Request(first_token, rows, length, shift, tiles, tl.where(tiles > 1, blocks, 0))
+
+
+@triton.jit
+def _rank(batch, tile, own, blocks_before, requests, max_tokens, STEP: tl.constexpr):
+    """The number of tiles that go before `tile`.
+
+    The shared blocks of all KV heads are laid end to end, and a head belongs to the section that
+    it starts in. Within a section, a later position goes first, then a lower request or head.
+    """
+    section = (blocks_before + tile.head * own.shared_blocks) // batch.SECTION * batch.SECTION
+    is_last = own.tiles == 1
+    position = tile.shift * batch.GROUP + tile.first_row
+    own_earlier = _heads_before(section, blocks_before, own.shared_blocks, batch.HEADS)
+    rank = tile.head - tl.where(is_last, 0, own_earlier)
+    opens, shares = section[None, :], ~is_last[None, :]
+    line = 0
+    for first in range(0, requests, STEP):
+        index = first + tl.arange(0, STEP)
+        other = _read_request(batch, index, requests, max_tokens)
+        blocks, tiles = other.shared_blocks[:, None], other.tiles[:, None]
+        begin = line + (tl.cumsum(other.shared_blocks, 0)[:, None] - blocks) * batch.HEADS
+        if first + STEP < requests:
+            line += tl.sum(other.shared_blocks) * batch.HEADS
+        # The other's heads in earlier sections, and those up to the end of this one.
+        earlier = _heads_before(opens, begin, blocks, batch.HEADS)
+        earlier = tl.where(shares, earlier, tl.where(tiles > 1, batch.HEADS, 0))
+        through = _heads_before(opens + batch.SECTION, begin, blocks, batch.HEADS)
+        through = tl.where(shares, through, batch.HEADS)
+        wins_ties = (index[:, None] < tile.request[None, :]).to(tl.int32)
+        ahead = position[None, :] - wins_ties - other.shift[:, None] * batch.GROUP
+        behind = tl.minimum(tl.maximum(ahead + batch.BLOCK_M, 0) // batch.BLOCK_M, tiles)
+        rank += tl.sum(earlier * tiles + (through - earlier) * (tiles - behind), 0)
+    return rank
+
+
+@triton.jit
+def _heads_before(bound, begin, blocks, HEADS: tl.constexpr):
+    """How many of a request's heads, each of `blocks`, start before `bound`."""
+    ahead, each = tl.maximum(bound - begin, 0).to(tl.uint32), tl.maximum(blocks, 1).to(tl.uint32)
+    heads = tl.cdiv(ahead, each).to(tl.int32)
+    return tl.where(blocks > 0, tl.minimum(heads, HEADS), 0)

@@ -1,0 +1,103 @@
+"""The launches of attention on tiles: the attention kernel that fits, and then the merge."""
+
+from typing import Any, NamedTuple
+
+import torch
+import triton.language as tl
+from torch import Tensor
+
+from ..launch import Launch
+from . import chips, combine, config, prefill, prefill_hopper, schedule, softmax
+from .cache import Cache
+from .plan import Plan
+from .schedule import Layout, Schedule
+from .tiles import Operands, Results, Shape
+from .variant import Variant
+
+
+class Layer(NamedTuple):
+    """The inputs of one call."""
+
+    q: Tensor  # [B,Sq,Hq,D] if the cache is dense, and otherwise [tokens,Hq,D]
+    cache: Cache
+    scale: float
+    variant: Variant
+
+    @property
+    def fits_hopper(self) -> bool:
+        is_plain = self.variant._replace(sinks=None).is_plain
+        return is_plain and prefill_hopper.serves(self.q, self.cache)
+
+
+def new_schedule(layer: Layer, causal: bool, options: dict[str, int]) -> Schedule:
+    """For up to as many tokens as q has, and as many requests as the cache."""
+    q, cache, _, variant = layer
+    layout = Layout(
+        max_tokens=q.shape[:-2].numel(),
+        max_requests=len(cache.k if cache.page_table is None else cache.page_table),
+        kv_heads=cache.heads,
+        group=q.shape[-2] // cache.heads,
+        key_bytes=(cache.dim + cache.v_dim) * cache.k.element_size(),
+        causal=int(causal),
+        window=variant.window or 0,
+        chunk=variant.chunk or 0,
+    )
+    return schedule.allocate(layout, config.choose(cache, layer.fits_hopper, options), q.device)
+
+
+def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -> Plan:
+    q, cache, scale, variant = layer
+    chosen, scale = step.config, scale * cache.k_scale
+    if chosen.hopper and not layer.fits_hopper:  # the schedule serves either kernel
+        chosen = config.portable(cache)._replace(block_m=chosen.block_m, workers=chosen.workers)
+    extra: dict[str, Any]
+    if chosen.hopper:
+        path, kernel = "Hopper prefill", prefill_hopper.attend
+        extra = prefill_hopper.tensor_maps(cache, chosen.block_n)
+        extra |= {"STAGES": chosen.stages, "launch_pdl": True}
+    else:
+        path, kernel = "portable prefill", prefill.attend
+        extra = {"v_scale": cache.v_scale, "variant": variant.for_products(scale)}
+        extra |= {"num_stages": chosen.stages}
+
+    tables, table, shape = step.tables, cache.page_table, shape_of(step, cache, chosen.block_n)
+    parts = 2 * chosen.workers, chosen.block_m
+    part_out, part_lse = (
+        out.new_empty((*parts, cache.v_dim)),
+        out.new_empty(parts, dtype=torch.float32),
+    )
+    results = Results(out, lse, part_out, part_lse, q.shape[-2], variant.sinks)
+    q_strides = q.stride()[:3] if table is None else (0, *q.stride()[:2])
+    strides = q_strides, cache.k.stride()[:3], cache.v.stride()[:3]
+    attend = Launch(
+        kernel,
+        (chosen.workers, 1, 1),
+        q.device,
+        tasks=tables.tasks,
+        operands=Operands(q, cache.k, cache.v, *strides, table),
+        table_stride=0 if table is None else table.stride(0),
+        results=results,
+        scale=softmax.in_base_2(scale),
+        shape=shape,
+        num_warps=chosen.warps,
+        **extra,
+    )
+    merge = Launch(
+        combine.combine,
+        (2 * chosen.workers, 1, 1),
+        q.device,
+        parts=tables.parts,
+        results=results,
+        shape=shape,
+        DEPENDENT=bool(chosen.hopper),
+        num_stages=1,
+        num_warps=combine.THREADS // chips.chip_of(q.device).warp_size,
+        **{"launch_pdl": True, "maxnreg": 64} if chosen.hopper else {},
+    )
+    return Plan([attend, merge], out, path)
+
+
+def shape_of(step: Schedule, cache: Cache, block_n: int) -> Shape:
+    page_size = 0 if cache.page_table is None else cache.k.shape[1]
+    sizes = step.layout.group, page_size, cache.dim, cache.v_dim, step.config.block_m, block_n
+    return Shape(*map(tl.constexpr, (*sizes, cache.block_dim, cache.block_v_dim)))

@@ -1,0 +1,194 @@
+"""Use the attention kernels as an engine does. These run where those of attention_trials.py do."""
+
+import math
+import random
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import torch
+
+from sweeper.scenarios.attention.variant import Variant
+from sweeper.scenarios.kernels import attention
+from sweeper.scenarios.kernels.attention.tasks import Task
+from tests.scenarios.kernels.attention_trials import JUNK, TOLERANCE
+
+
+def ints(values, device):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def scheduled(device, requests, kv_heads, group, workers, **mask):
+    """Each worker's tasks, found as a kernel finds them, and the table of parts."""
+    tokens, keys = zip(*requests, strict=True)
+    like = {"dtype": torch.float16, "device": device}
+    q = torch.empty(sum(tokens) + 1, kv_heads * group, 64, **like)
+    cache, table = torch.empty(1, 1, kv_heads, 64, **like), ints([[0]] * len(keys), device)
+    sizes = {"workers": workers, "block_m": 128, "block_n": 128}
+    step = attention.new_schedule(q, cache, cache, table, **mask, **sizes)
+    step.buffer.random_(1, 99)  # as an earlier step may have left it
+    attention.update_schedule(step, ints([0, *accumulate(tokens)], device), ints(keys, device))
+    tasks, parts = (
+        [Task(*row) for row in x.view(-1, len(Task._fields)).tolist()]
+        for x in (step.tables.tasks, step.tables.parts)
+    )
+    lists = [[task] if task.rows else [] for task in tasks[:workers]]
+    for mine in lists:
+        while mine and mine[-1].following >= 0:
+            mine.append(tasks[mine[-1].following])
+    return lists, parts
+
+
+def reference(q, k, v, sinks=None, softcap=None, **mask):
+    """One request's output and log-sum-exp, from q [Sq,Hq,D] and k, v [Skv,Hkv,D]."""
+    grouped = q.float().unflatten(1, (k.shape[1], -1))
+    scores = torch.einsum("qhgd,khd->qhgk", grouped, k.float()) / math.sqrt(q.shape[2])
+    if softcap:
+        scores = softcap * (scores / softcap).tanh()
+    key = torch.arange(len(k), device=q.device)
+    position = key[len(k) - len(q) :, None, None, None]
+    scores.masked_fill_((key > position) | (key < Variant(**mask).first_key(position)), -math.inf)
+    lse = scores.logsumexp(-1)
+    if sinks is not None:
+        lse = lse.logaddexp(sinks.view(lse.shape[1:]))
+    out = torch.einsum("qhgk,khd->qhgd", (scores - lse[..., None]).exp(), v.float())
+    return out.flatten(1, 2), lse.flatten(1, 2)
+
+
+@dataclass
+class Request:
+    prompt: int
+    final: int  # the length at which it leaves
+    length: int = 0
+    pages: list = field(default_factory=list)
+
+
+class Server:
+    """Requests arrive, are prefilled in chunks, decode with and without drafts, and leave."""
+
+    def __init__(self, seed, slots, max_tokens, longest, page_size):
+        self.rng, self.requests = random.Random(seed), [None] * slots
+        self.max_tokens, self.longest, self.page_size = max_tokens, longest, page_size
+        self.width = -(-longest // page_size)
+        self.free_pages = self.rng.sample(range(slots * self.width), slots * self.width)
+
+    def step(self):
+        """Each slot's number of new tokens. A slot that has none is padding."""
+        rng, budget, counts = self.rng, self.max_tokens, []
+        for slot, request in enumerate(self.requests):
+            if request and request.length == request.final:
+                self.free_pages += request.pages
+                request = None
+            if request is None and rng.random() < 0.3:
+                prompt = int((self.longest - 1) ** rng.random())
+                request = Request(prompt, min(prompt + rng.randint(1, 60), self.longest))
+            self.requests[slot], count = request, 0
+            if request:
+                wanted = max(request.prompt - request.length, rng.choice([0, 1, 1, 1, 4]))
+                count = min(wanted, request.final - request.length, budget)
+                budget, request.length = budget - count, request.length + count
+                while len(request.pages) * self.page_size < request.length:
+                    request.pages.append(self.free_pages.pop())
+            counts.append(count)
+        return counts
+
+    def lengths(self):
+        return [request.length if request else 0 for request in self.requests]
+
+    def table(self):
+        rows = (request.pages if request else [] for request in self.requests)
+        return [row + [-1] * (self.width - len(row)) for row in rows]
+
+
+def serve(device, heads, steps, layers, sizes, how="graph", options=None, **variant):
+    """Every step of a `Server` is right. Returns in how many of them the keys of a tile were split.
+
+    `sizes` are its slots, its most tokens a step, its longest request and its page size.
+    """
+    torch.manual_seed(0)
+    server, like = Server(4, *sizes), {"dtype": heads.dtype, "device": device}
+    slots, max_tokens, _, page_size = sizes
+    q = torch.zeros(layers, max_tokens, heads.q, heads.dim, **like)
+    new = torch.zeros(layers, 2, max_tokens, heads.kv, heads.dim, **like)
+    pool = (len(server.free_pages), page_size, heads.kv, heads.dim)
+    caches = [[torch.full(pool, JUNK, **like) for _ in "kv"] for _ in range(layers)]
+    expected = torch.full((layers, 2, *pool), JUNK, **like)
+    table = ints(server.table(), device)
+    q_indptr, kv_lens = ints([0] * (slots + 1), device), ints([0] * slots, device)
+    if variant.get("sinks"):
+        variant["sinks"] = torch.randn(heads.q, device=device) * 3
+    mask = {name: variant.pop(name) for name in ("window", "chunk") if name in variant}
+    step = attention.new_schedule(q[0], *caches[0], table, **mask, **options or {})
+
+    def forward():
+        attention.update_schedule(step, q_indptr, kv_lens)
+        return [
+            attention.paged_attention(q[i], *kv, table, step, *new[i], return_lse=True, **variant)
+            for i, kv in enumerate(caches)
+        ]
+
+    if how == "compile":
+        backend = "inductor" if device == "cuda" else "aot_eager"
+        forward = torch.compile(forward, fullgraph=True, backend=backend)
+    elif how == "graph" and device == "cuda":
+        forward = captured(forward)  # with no request at all
+    split_steps = 0
+    for _ in range(steps):
+        counts = server.step()
+        bounds, lengths = [0, *accumulate(counts)], server.lengths()
+        for target, values in (q_indptr, bounds), (kv_lens, lengths), (table, server.table()):
+            target.copy_(ints(values, device))
+        q.normal_(std=2)
+        new.normal_()
+        results, errors = forward(), [torch.zeros(2, device=device)]
+        for slot in (slot for slot, count in enumerate(counts) if count):
+            rows, position = (
+                slice(*bounds[slot : slot + 2]),
+                torch.arange(lengths[slot], device=device),
+            )
+            page, place = table[slot, position // page_size], position % page_size
+            expected[:, :, page[-counts[slot] :], place[-counts[slot] :]] = new[:, :, rows]
+            for i, (out, lse) in enumerate(results):
+                right, right_lse = reference(
+                    q[i, rows], *expected[i][:, page, place], **mask, **variant
+                )
+                off = (out[rows] - right).norm(dim=-1) / right.norm(dim=-1)
+                errors.append(torch.stack([off.max(), (lse[rows] - right_lse).abs().max()]))
+        worst, worst_lse = torch.stack(errors).amax(0).tolist()
+        assert worst < TOLERANCE[heads.dtype] and worst_lse < 1e-3, (
+            worst,
+            worst_lse,
+            counts,
+            lengths,
+        )
+        for kv, right in zip(caches, expected, strict=True):
+            assert all(map(torch.equal, kv, right)), "the cache must gain the new tokens alone"
+        parts = Task(*step.tables.parts.view(-1, len(Task._fields)).T).parts
+        split_steps += bool((parts > 1).any())
+    return split_steps
+
+
+def captured(function):
+    function()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = function()
+    return lambda: (graph.replay(), results)[1]
+
+
+def opcheck(device):
+    """Returns the ops that passed."""
+    like = {"dtype": torch.float16, "device": device}
+    q, new_k, new_v = (torch.randn(5, heads, 64, **like) for heads in (4, 2, 2))
+    k, v = (torch.randn(4, 8, 2, 64, **like) for _ in "kv")
+    table, lengths = ints([[0, 3], [2, 1]], device), (ints([0, 4, 5], device), ints([9, 3], device))
+    step = attention.new_schedule(q, k, v, table)
+    attention.update_schedule(step, *lengths)
+    schedule = step.buffer, [*step.layout, *step.config]
+    calls = {
+        "update_schedule": (*schedule, *lengths),
+        "append": (new_k, new_v, k, v, table, *schedule, 1.0, 1.0),
+        "paged_attention": (q, k, v, table, *schedule, 1.0, 1.0, None, None, None),
+    }
+    for name, arguments in calls.items():
+        torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
+    return list(calls)
