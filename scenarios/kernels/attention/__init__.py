@@ -10,6 +10,7 @@ variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies 
 from ..launch import INTERPRETED
 from . import append, combine, deal, decode, decode_hopper, order, prefill, prefill_hopper
 from .engine import new_schedule, paged_attention, update_schedule
+from .for_transformers import register_with_transformers
 from .plans import plan_decode, plan_mla_decode, plan_paged_decode, plan_paged_prefill, plan_prefill
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "plan_paged_decode",
     "plan_paged_prefill",
     "plan_prefill",
+    "register_with_transformers",
     "update_schedule",
 ]
 
