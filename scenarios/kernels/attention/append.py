@@ -6,15 +6,16 @@ from torch import Tensor
 
 from ..launch import Launch
 from .cache import Cache, load_rows, locate, offset, store_rows
-from .tasks import Tables, read_task
-from .tiles import Shape
+from .operands import shape_of
+from .schedule import Schedule
+from .tasks import read_task
 
 _TOKENS = tl.constexpr(16)  # stored in one step
 
 
-def launch(new: tuple[Tensor, Tensor], cache: Cache, tables: Tables, shape: Shape) -> Launch:
+def launch(new: tuple[Tensor, Tensor], cache: Cache, step: Schedule) -> Launch:
     """`new` is K and V, each [tokens,Hkv,D]."""
-    assert cache.page_table is not None
+    tables = step.tables
     return Launch(
         append,
         (len(tables.costs), 1, 1),
@@ -26,8 +27,8 @@ def launch(new: tuple[Tensor, Tensor], cache: Cache, tables: Tables, shape: Shap
         strides=(cache.k.stride()[:3], cache.v.stride()[:3]),
         scales=(cache.k_scale, cache.v_scale),
         table=cache.page_table,
-        table_stride=cache.page_table.stride(0),
-        shape=shape,
+        table_stride=cache.table_stride,
+        shape=shape_of(cache, step.layout.group, step.config.block_m, 0),
     )
 
 

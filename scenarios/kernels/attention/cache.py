@@ -1,7 +1,7 @@
 """Keys and values, dense or paged, and how a kernel finds a token's row in them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -47,20 +47,23 @@ class Cache:
     def is_plain(self) -> bool:
         return self.k.dtype != FP8 and self.v_dim == self.dim
 
-    def arguments(self) -> dict[str, Any]:
-        """The arguments that both decode kernels take."""
-        table = self.page_table
-        return {
-            "k": self.k,
-            "v": self.v,
-            "k_strides": self.k.stride()[:3],
-            "v_strides": self.v.stride()[:3],
-            "table": table,
-            "table_stride": 0 if table is None else table.stride(0),
-            "PAGE_SIZE": 0 if table is None else self.k.shape[1],
-            "DIM": self.dim,
-            "BLOCK_D": self.block_dim,
-        }
+    @property
+    def page_size(self) -> int:
+        """0 for dense tensors."""
+        return 0 if self.page_table is None else self.k.shape[1]
+
+    @property
+    def table_stride(self) -> int:
+        return 0 if self.page_table is None else self.page_table.stride(0)
+
+
+class NewTokens(NamedTuple):
+    """What a decode stores in the cache: two tensors [B,Hkv,D], and their first two strides."""
+
+    k: Any
+    v: Any
+    k_strides: Any
+    v_strides: Any
 
 
 def _tile_width(dim: int) -> int:
@@ -90,11 +93,11 @@ def offset(strides, first, second, third):
 
 
 @triton.jit
-def load_new(new, new_strides, request, head, k_lanes, v_lanes, DIM: tl.constexpr):
-    """A request's new key and value, from a pair of [B,Hkv,D] tensors."""
+def load_new(new, request, head, k_lanes, v_lanes, DIM: tl.constexpr):
+    """A request's new key and value."""
     request, head = request.to(tl.int64), head.to(tl.int64)
-    k_row = new[0] + request * new_strides[0][0] + head * new_strides[0][1]
-    v_row = new[1] + request * new_strides[1][0] + head * new_strides[1][1]
+    k_row = new.k + request * new.k_strides[0] + head * new.k_strides[1]
+    v_row = new.v + request * new.v_strides[0] + head * new.v_strides[1]
     key = tl.load(k_row + k_lanes, mask=k_lanes < DIM, other=0.0)
     return key, tl.load(v_row + v_lanes, mask=v_lanes < DIM, other=0.0)
 

@@ -17,8 +17,9 @@ from torch import Tensor
 
 from ..launch import Launch
 from . import chips, decode_hopper, group, merge, softmax
-from .cache import Cache, load_rows, locate, offset, store_rows
+from .cache import Cache, NewTokens, load_rows, locate, offset, store_rows
 from .decode_schedule import decode_segments, read_segment
+from .operands import load_block, operands_of, shape_of
 from .plan import Plan
 from .softmax import absorb, dot
 from .variant import Variant, absorb_sinks, capped
@@ -38,15 +39,18 @@ def plan(
 ) -> Plan:
     chip = chips.chip_of(q.device)
     members = q.shape[1] // cache.heads
-    most_rows = group.BLOCK_M.value * (1 if qv is None else 2)  # MLA's groups are far larger
+    most_rows = group.PRODUCT_ROWS.value * (1 if qv is None else 2)  # MLA's groups are far larger
     rows = min(max(4, triton.next_power_of_2(members)), most_rows)
     scale *= cache.k_scale
     plain = variant.is_plain and cache.is_plain and qv is None
     if chip.hopper and plain and decode_hopper.serves(cache):
-        path, kernel, config = "Hopper decode", decode_hopper.attend, decode_hopper.arguments(cache)
+        path, kernel = "Hopper decode", decode_hopper.attend
+        block, config = decode_hopper.tuning(cache)
         programs = chip.processors
     else:
-        path, kernel, config = "portable decode", attend, _arguments(chip, cache)
+        path, kernel = "portable decode", attend
+        block, config = _tuning(chip, cache)
+        config |= {"kv_scales": (cache.k_scale, cache.v_scale)}
         config |= {"variant": variant.for_products(scale), "qv": qv, "TOKENS": tokens}
         programs = chip.processors * 8 // config["num_warps"]
     columns = cache.heads * triton.cdiv(members, rows)
@@ -54,7 +58,7 @@ def plan(
     segments = decode_segments(
         tuple(length - tokens + 1 for length in lengths),
         max(1, programs // columns),
-        config["BLOCK_N"],
+        block,
         variant.window,
         variant.chunk,
     )
@@ -62,124 +66,104 @@ def plan(
         kernel,
         (columns, segments.workers, 1),
         q.device,
-        out=out,
-        q=q,
-        q_strides=q.stride()[:2],
-        new=new,
-        new_strides=new and (new[0].stride()[:2], new[1].stride()[:2]),
-        space=merge.workspace(columns, segments.workers, rows, cache.block_v_dim, like=q),
         segments=torch.from_numpy(segments.tasks).to(q.device),
+        operands=operands_of(q, (q.stride(0), 0, q.stride(1)), cache),
+        table_stride=cache.table_stride,
+        new=new and NewTokens(*new, *(x.stride()[:2] for x in new)),
+        results=merge.allocate(out, columns, segments.workers, rows, cache.block_v_dim),
         scale=softmax.in_base_2(scale),
-        GROUP=members,
-        ROWS=rows,
-        **cache.arguments(),
+        shape=shape_of(cache, members, rows, block),
         **config,
     )
     return Plan([launch], out, path)
 
 
-def _arguments(chip: chips.Chip, cache: Cache) -> dict[str, Any]:
-    """What the portable kernel takes beyond the arguments that all do."""
+def _tuning(chip: chips.Chip, cache: Cache) -> tuple[int, dict[str, Any]]:
+    """The keys of a block, and the portable kernel's options."""
     width = max(cache.block_dim, cache.block_v_dim)
     if width <= 256:
         block, warps = min(64, 4096 // width), 4
     else:  # a latent, whose accumulator needs the registers of 256 threads
         block, warps = 64 if chip.shared_bytes >= 128 << 10 else 32, 256 // chip.warp_size
-    return {
-        "kv_scales": (cache.k_scale, cache.v_scale),
-        "V_DIM": cache.v_dim,
-        "BLOCK_DV": cache.block_v_dim,
-        "BLOCK_N": block,
-        "num_warps": warps,
-        "num_stages": 3,
-    }
+    return block, {"num_warps": warps, "num_stages": 3}
 
 
 @triton.jit(do_not_specialize=["table_stride"])
 def attend(
-    out,
-    q,
-    qv,
-    k,
-    v,
-    table,
-    new,
-    space,
     segments,
-    q_strides,
-    k_strides,
-    v_strides,
-    new_strides,
+    operands,
     table_stride,
+    new,
+    qv,
+    results,
     scale,
     kv_scales,
     variant,
-    GROUP: tl.constexpr,
-    ROWS: tl.constexpr,
+    shape,
     TOKENS: tl.constexpr,
-    PAGE_SIZE: tl.constexpr,
-    DIM: tl.constexpr,
-    V_DIM: tl.constexpr,
-    BLOCK_N: tl.constexpr,
-    BLOCK_D: tl.constexpr,
-    BLOCK_DV: tl.constexpr,
 ):
-    BLOCK_M: tl.constexpr = max(ROWS, group.BLOCK_M)
-    dtype: tl.constexpr = q.dtype.element_ty
-    column = group.column(GROUP, ROWS)
-    head, _, first_q_head, q_heads, _ = column
-    row = tl.arange(0, BLOCK_M)
-    d, dv = tl.arange(0, BLOCK_D)[None, :], tl.arange(0, BLOCK_DV)[None, :]
+    ROWS: tl.constexpr = max(shape.BLOCK_M, group.PRODUCT_ROWS)
+    column, row = group.column(shape), tl.arange(0, ROWS)
+    d, dv = tl.arange(0, shape.BLOCK_D)[None, :], tl.arange(0, shape.BLOCK_DV)[None, :]
     index = tl.program_id(1)
     while index >= 0:
-        request, start, stop, length, parts, first_part, part, index = read_segment(segments, index)
-        queries = group.load(q, q_strides, request, column, row[:, None], d, DIM)
+        segment = read_segment(segments, index)
+        request, stop, q_strides = segment.request, segment.stop, operands.q_strides
+        queries = group.load(operands.q, q_strides, request, column, row[:, None], d, shape.DIM)
         if qv is not None:
-            v_queries = group.load(qv, q_strides, request, column, row[:, None], dv, V_DIM)
-        is_last = stop == length
+            v_queries = group.load(qv, q_strides, request, column, row[:, None], dv, shape.V_DIM)
+        is_last = stop == segment.length
         if new is not None and is_last:
-            # Each column of a KV head stores the same new tokens, so that none waits for another.
-            token = tl.minimum(tl.arange(0, triton.next_power_of_2(TOKENS)), TOKENS - 1)
-            page, slot = locate(table, table_stride, request, length - 1 + token, True, PAGE_SIZE)
-            key = _new_rows(new[0], new_strides[0], request, head + token, DIM, BLOCK_D)
-            value = _new_rows(new[1], new_strides[1], request, head + token, V_DIM, BLOCK_DV)
-            store_rows(k, offset(k_strides, page, slot, head), key, kv_scales[0], DIM)
-            store_rows(v, offset(v_strides, page, slot, head), value, kv_scales[1], V_DIM)
-            tl.debug_barrier()
+            _append(operands, table_stride, new, kv_scales, segment, column.head, shape, TOKENS)
             stop += TOKENS - 1
 
-        row_max, row_sum, acc = softmax.empty(BLOCK_M, BLOCK_DV)
-        for first in range(start, stop, BLOCK_N):
-            position = first + tl.arange(0, BLOCK_N)
-            live = position < stop
-            pages, slots = locate(table, table_stride, request, position, live, PAGE_SIZE)
-            k_rows = offset(k_strides, pages, slots, head)
-            v_rows = offset(v_strides, pages, slots, head)
-            keys = load_rows(k, k_rows, live[:, None], DIM, BLOCK_D, dtype)
-            values = load_rows(v, v_rows, live[:, None], V_DIM, BLOCK_DV, dtype)
+        row_max, row_sum, acc = softmax.empty(ROWS, shape.BLOCK_DV)
+        for first in range(segment.start, stop, shape.BLOCK_N):
+            key = first + tl.arange(0, shape.BLOCK_N)
+            keys, values = load_block(
+                operands, table_stride, request, column.head, key, key < stop, shape
+            )
             scores = dot(queries, tl.trans(keys))
             if qv is not None:
                 scores = dot(v_queries, tl.trans(values), scores)
-            seen = live[None, :]
+            seen = (key < stop)[None, :]
             if TOKENS > 1:
-                own_token = (first_q_head + row) // (GROUP // TOKENS)
-                seen &= position[None, :] < length + own_token[:, None]
+                own_token = (column.first_q_head + row) // (shape.GROUP // TOKENS)
+                seen &= key[None, :] < segment.length + own_token[:, None]
             scores = tl.where(seen, capped(scores, variant), float("-inf"))
             row_max, row_sum, acc = absorb(scores, values, row_max, row_sum, acc, scale)
 
-        sunk = is_last & (row < q_heads)  # in one part of a request only
+        sunk = is_last & (row < column.q_heads)  # in one part of a request only
         row_max, row_sum, rescale = absorb_sinks(
-            variant.sinks, first_q_head + row, sunk, row_max, row_sum
+            variant.sinks, column.first_q_head + row, sunk, row_max, row_sum
         )
         acc *= (kv_scales[1] * rescale / row_sum)[:, None]
-        if parts == 1:
-            group.store(out, request, column, row[:, None], dv, acc, V_DIM)
+        if segment.parts == 1:
+            group.store(results.out, request, column, row[:, None], dv, acc, shape.V_DIM)
         else:
-            merge.store_part(space, part, acc, row_max + tl.log2(row_sum), row, dv, ROWS)
+            lse = row_max + tl.log2(row_sum)
+            merge.store_part(results, segment, acc, lse, row, dv, shape.BLOCK_M)
             tl.debug_barrier()
-            STEP: tl.constexpr = max(1, min(4, 16384 // (ROWS * BLOCK_DV)))  # as registers allow
-            rows = tl.arange(0, ROWS)
-            merge.arrive(space, first_part, parts, out, request, column, rows, dv, V_DIM, STEP)
+            FIT: tl.constexpr = 16384 // (shape.BLOCK_M * shape.BLOCK_DV)  # parts, in registers
+            rows = tl.arange(0, shape.BLOCK_M)
+            merge.arrive(results, segment, column, rows, dv, shape.V_DIM, max(1, min(4, FIT)))
+        index = segment.following
+
+
+@triton.jit
+def _append(operands, table_stride, new, kv_scales, segment, head, shape, TOKENS: tl.constexpr):
+    """Each column of a KV head stores the same new tokens, so that none waits for another."""
+    request = segment.request
+    token = tl.minimum(tl.arange(0, triton.next_power_of_2(TOKENS)), TOKENS - 1)
+    position = segment.length - 1 + token
+    page, slot = locate(operands.table, table_stride, request, position, True, shape.PAGE_SIZE)
+    key = _new_rows(new.k, new.k_strides, request, head + token, shape.DIM, shape.BLOCK_D)
+    value = _new_rows(new.v, new.v_strides, request, head + token, shape.V_DIM, shape.BLOCK_DV)
+    k_rows = offset(operands.k_strides, page, slot, head)
+    v_rows = offset(operands.v_strides, page, slot, head)
+    store_rows(operands.k, k_rows, key, kv_scales[0], shape.DIM)
+    store_rows(operands.v, v_rows, value, kv_scales[1], shape.V_DIM)
+    tl.debug_barrier()
 
 
 @triton.jit

@@ -1,8 +1,7 @@
 """Divide the decode kernels' work into even shares. On the host, from lengths alone.
 
-A schedule is a table of integers with one task a row. Worker w starts at row w, and each row's last
-column is the row that the same worker takes next, or -1. So a kernel finds its first task with one
-load, however uneven the lists are.
+A schedule is a table of integers with one segment a row. Worker w starts at row w, and each row
+names the next. So a kernel finds its first segment with one load, however uneven the lists are.
 """
 
 import functools
@@ -16,6 +15,7 @@ import triton
 import triton.language as tl
 from numpy.typing import NDArray
 
+from .tasks import read_row
 from .variant import first_key
 
 SEGMENT_COST = 32  # starting a segment takes as long as this many keys
@@ -33,6 +33,10 @@ class Segment(NamedTuple):
     parts: int = 1  # the number of segments of this request
     first_part: int = 0  # if there are several: where their partial results begin ...
     part: int = 0  # ... and where this one's goes
+    following: int = -1  # the row of the same worker's next segment, if it has one
+
+
+_FIELDS = tl.constexpr(len(Segment._fields))
 
 
 class Schedule(NamedTuple):
@@ -82,18 +86,14 @@ def decode_segments(
 
 @triton.jit
 def read_segment(tasks, index):
-    """The seven fields of a `Segment`, and the row that follows."""
-    at = tasks + index * 8
-    first = tl.load(at), tl.load(at + 1), tl.load(at + 2), tl.load(at + 3)
-    second = tl.load(at + 4), tl.load(at + 5), tl.load(at + 6), tl.load(at + 7)
-    return first + second
+    return Segment(*read_row(tasks, index, _FIELDS))
 
 
 def _deal(
-    tasks: Sequence[tuple[int, ...]], costs: Sequence[float], workers: int
-) -> tuple[list[list[tuple[int, ...]]], float]:
+    tasks: Sequence[Segment], costs: Sequence[float], workers: int
+) -> tuple[list[list[Segment]], float]:
     """Give each task in turn to the worker with the least load. Also returns the highest load."""
-    lists: list[list[tuple[int, ...]]] = [[] for _ in range(workers)]
+    lists: list[list[Segment]] = [[] for _ in range(workers)]
     loads = [(0.0, worker) for worker in range(workers)]
     for task, cost in zip(tasks, costs, strict=True):
         load, worker = loads[0]
@@ -102,13 +102,13 @@ def _deal(
     return lists, max(loads)[0]
 
 
-def _link(lists: Sequence[Sequence[tuple[int, ...]]]) -> Schedule:
+def _link(lists: Sequence[Sequence[Segment]]) -> Schedule:
     lists = [tasks for tasks in lists if tasks]
-    rows = [[*tasks[0], -1] for tasks in lists]
+    rows = [tasks[0] for tasks in lists]
     for worker, tasks in enumerate(lists):
-        previous = rows[worker]
+        previous = worker
         for task in tasks[1:]:
-            previous[-1] = len(rows)
-            previous = [*task, -1]
-            rows.append(previous)
+            rows[previous] = rows[previous]._replace(following=len(rows))
+            previous = len(rows)
+            rows.append(task)
     return Schedule(np.array(rows, dtype=np.int32), len(lists))

@@ -115,7 +115,7 @@ def _append(
     cache = checks.paged_cache(new_k, k_cache, v_cache, page_table, k_scale, v_scale)
     checks.new_tokens(new_k, cache, new_k, new_v)
     _check_layout(step, new_k, k_cache, page_table)
-    append.launch((new_k, new_v), cache, step.tables, tiled.shape_of(step, cache, 0))()
+    append.launch((new_k, new_v), cache, step)()
 
 
 @torch.library.custom_op("sweeper::paged_attention", mutates_args=())

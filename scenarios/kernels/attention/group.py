@@ -1,35 +1,46 @@
-"""The query heads of a decode program: those of one KV head, or some of them if they are many."""
+"""The query heads of a decode program: those of one KV head, or some of them if they are many.
+
+In the decode kernels, `shape.BLOCK_M` is the most query heads that a program serves.
+"""
+
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
 # The rows of a program's matrix products: the least that they take, and the most that it serves.
-BLOCK_M = tl.constexpr(16)
+PRODUCT_ROWS = tl.constexpr(16)
+
+
+class Column(NamedTuple):
+    """What the programs in one column of the grid serve."""
+
+    head: Any  # of K and V
+    rank: Any  # among that head's columns
+    first_q_head: Any
+    q_heads: Any
+    all_q_heads: Any  # of the whole model
 
 
 @triton.jit
-def column(GROUP: tl.constexpr, ROWS: tl.constexpr):
-    """This program's KV head, its rank among that head's columns, and its query heads.
-
-    Those are given as the first of them, their number, and the number in the whole model.
-    """
-    RANKS: tl.constexpr = (GROUP + ROWS - 1) // ROWS
+def column(shape):
+    RANKS: tl.constexpr = (shape.GROUP + shape.BLOCK_M - 1) // shape.BLOCK_M
     head, rank = tl.program_id(0) // RANKS, tl.program_id(0) % RANKS
-    count = tl.minimum(ROWS, GROUP - rank * ROWS)
-    return head, rank, head * GROUP + rank * ROWS, count, tl.num_programs(0) // RANKS * GROUP
+    first = head * shape.GROUP + rank * shape.BLOCK_M
+    count = tl.minimum(shape.BLOCK_M, (head + 1) * shape.GROUP - first)
+    return Column(head, rank, first, count, tl.num_programs(0) // RANKS * shape.GROUP)
 
 
 @triton.jit
-def load(q, q_strides, request, column, row, d, DIM: tl.constexpr):
-    """Queries from q [B,Hq,D], with zeros in the rows and lanes that only fill the tile."""
-    _, _, first, count, _ = column
-    rows = q + request.to(tl.int64) * q_strides[0] + (first + row).to(tl.int64) * q_strides[1]
-    return tl.load(rows + d, mask=(row < count) & (d < DIM), other=0.0)
+def load(q, strides, request, column, row, d, DIM: tl.constexpr):
+    """Queries from q [B,1,Hq,D], with zeros in the rows and lanes that only fill the tile."""
+    q_head = (column.first_q_head + row).to(tl.int64)
+    rows = q + request.to(tl.int64) * strides[0] + q_head * strides[2]
+    return tl.load(rows + d, mask=(row < column.q_heads) & (d < DIM), other=0.0)
 
 
 @triton.jit
 def store(out, request, column, row, d, result, DIM: tl.constexpr):
     """Results into a contiguous out [B,Hq,D]."""
-    _, _, first, count, q_heads = column
-    rows = out + (request.to(tl.int64) * q_heads + first + row) * DIM
-    tl.store(rows + d, result.to(out.dtype.element_ty), mask=(row < count) & (d < DIM))
+    rows = out + (request.to(tl.int64) * column.all_q_heads + column.first_q_head + row) * DIM
+    tl.store(rows + d, result.to(out.dtype.element_ty), mask=(row < column.q_heads) & (d < DIM))

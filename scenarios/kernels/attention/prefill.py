@@ -8,7 +8,8 @@ import triton
 import triton.language as tl
 
 from . import softmax
-from .cache import load_rows, locate, offset
+from .cache import load_rows, offset
+from .operands import load_block
 from .softmax import absorb, dot
 from .tasks import first_task, read_task
 from .tiles import close_softmax, has_row, query_of, store_result
@@ -36,7 +37,10 @@ def attend(tasks, operands, table_stride, results, scale, v_scale, variant, shap
         for run in tl.static_range(0 if LOCAL else 1, 3):  # only the middle run needs no mask
             for first in range(bounds[run], bounds[run + 1], shape.BLOCK_N):
                 key = first + tl.arange(0, shape.BLOCK_N)
-                keys, values = _load_block(operands, table_stride, task, key, run != 1, shape)
+                present = None if run == 1 else key < task.stop
+                keys, values = load_block(
+                    operands, table_stride, task.request, task.head, key, present, shape
+                )
                 scores = capped(dot(queries, tl.trans(keys)), variant)
                 if run != 1:
                     seen = key[None, :] <= last_key
@@ -50,18 +54,6 @@ def attend(tasks, operands, table_stride, results, scale, v_scale, variant, shap
         acc *= (v_scale * factor)[:, None]
         store_result(results, task, is_whole, row, live, d, acc.to(dtype), shape)
         index = task.following
-
-
-@triton.jit
-def _load_block(operands, table_stride, task, key, MAY_END: tl.constexpr, shape):
-    dtype: tl.constexpr = operands.q.dtype.element_ty
-    live = key < task.stop
-    page, slot = locate(operands.table, table_stride, task.request, key, live, shape.PAGE_SIZE)
-    wanted = live[:, None] if MAY_END else True
-    k_rows = offset(operands.k_strides, page, slot, task.head)
-    v_rows = offset(operands.v_strides, page, slot, task.head)
-    keys = load_rows(operands.k, k_rows, wanted, shape.DIM, shape.BLOCK_D, dtype)
-    return keys, load_rows(operands.v, v_rows, wanted, shape.V_DIM, shape.BLOCK_DV, dtype)
 
 
 @triton.jit

@@ -41,12 +41,17 @@ class Tables(NamedTuple):
 
 
 @triton.jit
-def read_task(table, index):
-    at = table + index * FIELDS
+def read_row(table, index, WIDTH: tl.constexpr):
+    at = table + index * WIDTH
     fields = ()
-    for field in tl.static_range(FIELDS):
+    for field in tl.static_range(WIDTH):
         fields += (tl.load(at + field),)  # type: ignore[assignment]
-    return Task(*fields)  # type: ignore[call-arg]
+    return fields
+
+
+@triton.jit
+def read_task(table, index):
+    return Task(*read_row(table, index, FIELDS))
 
 
 @triton.jit

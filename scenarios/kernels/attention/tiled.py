@@ -3,15 +3,15 @@
 from typing import Any, NamedTuple
 
 import torch
-import triton.language as tl
 from torch import Tensor
 
 from ..launch import Launch
 from . import chips, combine, config, prefill, prefill_hopper, schedule, softmax
 from .cache import Cache
+from .operands import operands_of, shape_of
 from .plan import Plan
 from .schedule import Layout, Schedule
-from .tiles import Operands, Results, Shape
+from .tiles import Results
 from .variant import Variant
 
 
@@ -60,22 +60,19 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -
         extra = {"v_scale": cache.v_scale, "variant": variant.for_products(scale)}
         extra |= {"num_stages": chosen.stages}
 
-    tables, table, shape = step.tables, cache.page_table, shape_of(step, cache, chosen.block_n)
+    tables, shape = step.tables, shape_of(cache, step.layout.group, chosen.block_m, chosen.block_n)
     parts = 2 * chosen.workers, chosen.block_m
-    part_out, part_lse = (
-        out.new_empty((*parts, cache.v_dim)),
-        out.new_empty(parts, dtype=torch.float32),
-    )
+    part_out = out.new_empty((*parts, cache.v_dim))
+    part_lse = out.new_empty(parts, dtype=torch.float32)
     results = Results(out, lse, part_out, part_lse, q.shape[-2], variant.sinks)
-    q_strides = q.stride()[:3] if table is None else (0, *q.stride()[:2])
-    strides = q_strides, cache.k.stride()[:3], cache.v.stride()[:3]
+    q_strides = q.stride()[:3] if cache.page_table is None else (0, *q.stride()[:2])
     attend = Launch(
         kernel,
         (chosen.workers, 1, 1),
         q.device,
         tasks=tables.tasks,
-        operands=Operands(q, cache.k, cache.v, *strides, table),
-        table_stride=0 if table is None else table.stride(0),
+        operands=operands_of(q, q_strides, cache),
+        table_stride=cache.table_stride,
         results=results,
         scale=softmax.in_base_2(scale),
         shape=shape,
@@ -95,9 +92,3 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -
         **{"launch_pdl": True, "maxnreg": 64} if chosen.hopper else {},
     )
     return Plan([attend, merge], out, path)
-
-
-def shape_of(step: Schedule, cache: Cache, block_n: int) -> Shape:
-    page_size = 0 if cache.page_table is None else cache.k.shape[1]
-    sizes = step.layout.group, page_size, cache.dim, cache.v_dim, step.config.block_m, block_n
-    return Shape(*map(tl.constexpr, (*sizes, cache.block_dim, cache.block_v_dim)))

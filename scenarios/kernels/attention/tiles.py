@@ -1,4 +1,4 @@
-"""What the kernels that work on tiles are given, and where a tile's rows lie in it."""
+"""Where a tile's rows lie among the queries and the results."""
 
 from typing import Any, NamedTuple
 
@@ -8,31 +8,6 @@ import triton.language as tl
 from .variant import absorb_sinks
 
 _LN_2 = tl.constexpr(0.6931471805599453)
-
-
-class Shape(NamedTuple):
-    """Constexprs."""
-
-    GROUP: Any
-    PAGE_SIZE: Any  # 0 for dense tensors
-    DIM: Any
-    V_DIM: Any
-    BLOCK_M: Any
-    BLOCK_N: Any
-    BLOCK_D: Any
-    BLOCK_DV: Any
-
-
-class Operands(NamedTuple):
-    """Each tensor has four dimensions, and the strides are those of the first three."""
-
-    q: Any  # packed tokens have a batch stride of 0
-    k: Any
-    v: Any
-    q_strides: Any
-    k_strides: Any
-    v_strides: Any
-    table: Any
 
 
 class Results(NamedTuple):

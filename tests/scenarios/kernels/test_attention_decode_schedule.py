@@ -21,8 +21,8 @@ def walk(plan):
     for index in range(plan.workers):
         tasks = []
         while index >= 0:
-            *fields, index = plan.tasks[index].tolist()
-            tasks.append(decode_schedule.Segment(*fields))
+            tasks.append(decode_schedule.Segment(*plan.tasks[index].tolist()))
+            index = tasks[-1].following
         yield tasks
 
 
