@@ -9,6 +9,7 @@ from tests.benchmarks import kernels, runner, timers
 
 GPU = {
     "kernels": kernels.ratios,
+    "random": kernels.random_shapes,
     "orders": kernels.orders,
     "served": kernels.served,
     "timers": timers.side_by_side,

@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 import sweeper
 from sweeper.config.overrides import literal
+from tests.benchmarks.random_shapes import EXPERIMENTS
 from tests.benchmarks.sweeps import MODELS, seconds
 
 BY_SHAPE = ["peers_decode", "peers_prefill", "peers_serving", "peers_untuned"]
@@ -15,6 +16,12 @@ def ratios(out):
     for name in ["peers", *BY_SHAPE]:
         seconds(f"+experiment={name}", f"out={out / name}")
         (print_shapes if name in BY_SHAPE else print_means)(sweeper.load(out / name))
+
+
+def random_shapes(out):
+    for name in EXPERIMENTS:
+        seconds(f"+experiment=random_{name}", f"out={out / name}")
+        print_means(sweeper.load(out / name))
 
 
 def orders(out):

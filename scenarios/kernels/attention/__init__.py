@@ -30,6 +30,7 @@ __all__ = [
 if not INTERPRETED:
     for _kernel in (
         *(module.attend for module in (decode, decode_hopper, prefill, prefill_hopper)),
-        *(order.order_tiles, deal.deal_tiles, append.append, combine.combine),
+        *(order.order_tiles, deal.deal_tiles, append.append),
+        *(combine.combine, combine.combine_hopper),
     ):
         _ = _kernel.cache_key

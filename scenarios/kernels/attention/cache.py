@@ -53,6 +53,11 @@ class Cache:
         return 0 if self.page_table is None else self.k.shape[1]
 
     @property
+    def most_keys(self) -> int:
+        """That a request can have."""
+        return self.k.shape[1] * (1 if self.page_table is None else self.page_table.shape[1])
+
+    @property
     def table_stride(self) -> int:
         return 0 if self.page_table is None else self.page_table.stride(0)
 

@@ -1,68 +1,123 @@
 """Merge the parts of the tiles whose keys were split.
 
-A tile has a program for each of its parts, and each program takes an even share of the rows. So
-all programs read about as much: many rows of few parts, or few rows of many.
+A tile's output is cut into pieces of 8 columns. It has a program for each of its parts, and each
+takes an even share of the pieces. Up to a warp's threads share a piece, so that however many parts
+there are, a thread loads a few of them at once and waits for memory only once.
 """
 
 import triton
 import triton.language as tl
+from torch import Tensor
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-from .tasks import read_task
-from .tiles import close_softmax, store_result
+from ..launch import Launch
+from . import chips
+from .operands import Shape
+from .tasks import FIELDS, read_task
+from .tiles import Results, close_softmax, result_rows
 
-THREADS = 512
-_ELEMENTS = tl.constexpr(32 * THREADS)  # read in one step
+_THREADS = tl.constexpr(512)
+_PIECE = tl.constexpr(8)  # columns
+_DEPTH = tl.constexpr(5)  # the parts that a thread loads at once; a warp's make one for each SM
+
+
+def launch(parts: Tensor, results: Results, shape: Shape) -> Launch:
+    """`parts` is a table of tasks."""
+    chip = chips.chip_of(parts.device)
+    return Launch(
+        combine_hopper if chip.hopper else combine,
+        (parts.numel() // FIELDS.value, 1, 1),
+        parts.device,
+        parts=parts,
+        results=results,
+        shape=shape,
+        num_stages=1,
+        num_warps=_THREADS.value // chip.warp_size,
+        **{"launch_pdl": True, "maxnreg": 64} if chip.hopper else {},
+    )
 
 
 @triton.jit
-def combine(parts, results, shape, DEPENDENT: tl.constexpr):
+def combine(parts, results, shape):
     task = read_task(parts, tl.program_id(0))
-    if DEPENDENT:  # the attention kernel may still be running: so far only the schedule was read
-        gdc_wait()
-        gdc_launch_dependents()
-    if task.parts > 8:
-        _merge(task, results, shape, 16)
-    elif task.parts > 4:
-        _merge(task, results, shape, 8)
-    elif task.parts > 2:
-        _merge(task, results, shape, 4)
-    elif task.parts > 1:
-        _merge(task, results, shape, 2)
+    for power in tl.static_range(6):
+        if _needs(task, 1 << power):
+            piece, lane = tl.arange(0, _THREADS >> power), tl.arange(0, 1 << power)
+            d = tl.arange(0, _PIECE)[None, None, :]
+            _merge(task, results, shape, piece[:, None, None], lane[None, :, None], d)
+
+
+@gluon.jit
+def combine_hopper(parts, results, shape):
+    """The same with its layouts stated. Triton's own send each weight through shared memory."""
+    task = read_task(parts, gl.program_id(0))
+    gdc_wait()  # the attention kernel may still be running: so far only the schedule was read
+    gdc_launch_dependents()
+    for power in gl.static_range(6):
+        if _needs(task, 1 << power):
+            piece = gl.arange(0, _THREADS >> power, _along(0, 1 << power))[:, None][:, :, None]
+            lane = gl.arange(0, 1 << power, _along(1, 1 << power))[None, :][:, :, None]
+            d = gl.arange(0, _PIECE, _along(2, 1 << power))[None, :][:, None, :]
+            _merge(task, results, shape, piece, lane, d)
+
+
+@gluon.constexpr_function
+def _along(axis, lanes):
+    """One axis of a block [pieces,lanes,columns], in which a piece stays within a warp."""
+    warps = [_THREADS.value // 32, 1, 1]
+    block = gl.BlockedLayout([1, 1, _PIECE.value], [32 // lanes, lanes, 1], warps, [2, 0, 1])
+    return gl.SliceLayout(1 if axis == 0 else 0, gl.SliceLayout(1 if axis == 2 else 2, block))
 
 
 @triton.jit
-def _merge(task, results, shape, PARTS: tl.constexpr):
-    """Each thread sums over the parts by itself: Triton's sums across warps take far longer."""
-    ROWS: tl.constexpr = max(1, min(shape.BLOCK_M, _ELEMENTS // shape.BLOCK_DV) // PARTS)
-    tile_rows = tl.minimum(task.rows - task.first_row, shape.BLOCK_M)
-    each = tl.cdiv(tile_rows, task.parts)
+def _needs(task, LANES: tl.constexpr):
+    """Whether LANES is the fewest threads, up to 32, that load all of a piece's parts at once."""
+    FEWER: tl.constexpr = max(1, LANES // 2 * _DEPTH)
+    return (task.parts > FEWER) & ((task.parts <= LANES * _DEPTH) | (LANES == 32))
+
+
+@triton.jit
+def _merge(task, results, shape, piece, lane, d):
+    """`piece`, `lane` and `d` are the indices along the three axes."""
+    IN_ROW: tl.constexpr = (shape.V_DIM + _PIECE - 1) // _PIECE
+    pieces = tl.minimum(task.rows - task.first_row, shape.BLOCK_M) * IN_ROW
+    each = tl.cdiv(pieces, task.parts)
     start = (task.part - task.first_part) * each
-    stop = tl.minimum(start + each, tile_rows)
-    d = tl.arange(0, shape.BLOCK_DV)[None, :]
-    for first_row in range(start, stop, ROWS):
-        row = first_row + tl.arange(0, ROWS)
-        live = row < stop
-        row_max, row_sum = tl.full([ROWS], -1e30, tl.float32), tl.zeros([ROWS], tl.float32)
-        acc = tl.zeros([ROWS, shape.BLOCK_DV], tl.float32)
-        for first in range(0, task.parts, PARTS):
-            at = (task.first_part + first) * shape.BLOCK_M + row
-            first_lse = results.part_lse + at
-            first_out = results.part_out + (at[:, None] * shape.V_DIM + d)
-            lse, out, old_max = (), (), row_max
-            for i in tl.static_range(PARTS):  # all loads are under way before any is used
-                wanted = live & (first + i < task.parts)
-                lse += (tl.load(first_lse + i * shape.BLOCK_M, wanted, float("-inf")),)  # type: ignore[assignment]
-                source = first_out + i * shape.BLOCK_M * shape.V_DIM
-                out += (tl.load(source, wanted[:, None] & (d < shape.V_DIM), 0.0),)  # type: ignore[assignment]
-            for i in tl.static_range(PARTS):
-                row_max = tl.maximum(row_max, lse[i])
-            rescale = tl.exp2(old_max - row_max)
-            acc, row_sum = acc * rescale[:, None], row_sum * rescale
-            for i in tl.static_range(PARTS):
-                weight = tl.exp2(lse[i] - row_max)
-                acc, row_sum = acc + weight[:, None] * out[i].to(tl.float32), row_sum + weight
-        is_whole = tl.full([], True, tl.int1)
-        acc *= close_softmax(results, task, is_whole, row, live, row_max, row_sum, shape)[:, None]
-        merged = acc.to(results.out.dtype.element_ty)
-        store_result(results, task, is_whole, row, live, d, merged, shape)
+    stop = tl.minimum(start + each, pieces)
+    for first in range(start, stop, piece.shape[0]):
+        row, column = (first + piece) // IN_ROW, (first + piece) % IN_ROW * _PIECE + d
+        live = first + piece < stop
+        row_max, row_sum, acc = _sum_parts(task, results, shape, row, column, live, lane)
+        top = tl.max(row_max, 1)[:, None, :]
+        weight = tl.exp2(row_max - top)
+        row_sum, acc = tl.sum(row_sum * weight, 1)[:, None, :], tl.sum(acc * weight, 1)[:, None, :]
+        is_whole = task.parts > 0
+        acc *= close_softmax(results, task, is_whole, row, live, top, row_sum, shape)
+        target = results.out + result_rows(results, task, is_whole, row, shape) * shape.V_DIM
+        tl.store(target + column, acc.to(target.dtype.element_ty), live & (column < shape.V_DIM))
+
+
+@triton.jit
+def _sum_parts(task, results, shape, row, column, live, lane):
+    """The softmax's state over those parts that fall to each lane."""
+    LANES: tl.constexpr = lane.shape[1]
+    row_sum = ((row + lane) * 0).to(tl.float32)  # zeros, in the layout that the caller chose
+    row_max, acc = row_sum - 1e30, row_sum + (column * 0).to(tl.float32)
+    for first in range(0, task.parts, _DEPTH * LANES):
+        lse, out, old_max = (), (), row_max
+        for i in tl.static_range(_DEPTH):  # all loads are under way before any is used
+            part = first + i * LANES + lane
+            at, wanted = (task.first_part + part) * shape.BLOCK_M + row, live & (part < task.parts)
+            lse += (tl.load(results.part_lse + at, wanted, float("-inf")),)  # type: ignore[assignment]
+            source = results.part_out + (at * shape.V_DIM + column)
+            out += (tl.load(source, wanted & (column < shape.V_DIM), 0.0),)  # type: ignore[assignment]
+        for i in tl.static_range(_DEPTH):
+            row_max = tl.maximum(row_max, lse[i])
+        rescale = tl.exp2(old_max - row_max)
+        acc, row_sum = acc * rescale, row_sum * rescale
+        for i in tl.static_range(_DEPTH):
+            weight = tl.exp2(lse[i] - row_max)
+            acc, row_sum = acc + weight * out[i].to(tl.float32), row_sum + weight
+    return row_max, row_sum, acc

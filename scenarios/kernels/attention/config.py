@@ -15,7 +15,7 @@ class Config(NamedTuple):
     stages: int  # blocks of keys in flight; the Hopper kernel counts those of K and of V apart
     warps: int  # of the portable kernel
     workers: int  # programs, each of which goes through a list of tasks
-    shortest_split: int = 256  # keys; shorter parts cost more to merge than they save
+    shortest_split: int = 128  # keys; shorter parts cost more to merge than they save
 
 
 _POWERS = (16, 32, 64, 128, 256)
@@ -71,11 +71,12 @@ def portable(cache: Cache) -> Config:
 
 def _hopper(cache: Cache) -> Config:
     is_wide = cache.block_dim > 128
+    is_short = cache.most_keys <= 256  # large blocks would be mostly masked
     return Config(
         hopper=1,
         block_m=prefill_hopper.BLOCK_M.value,
-        block_n=64 if is_wide else 128,
-        stages=4 if is_wide else 5,  # as shared memory allows
+        block_n=64 if is_wide or is_short else 128,
+        stages=4 if is_wide else 8 if is_short else 5,  # as shared memory allows
         warps=4,
         workers=chips.chip_of(cache.k.device).processors,
     )

@@ -42,50 +42,58 @@ def plan(
     most_rows = group.PRODUCT_ROWS.value * (1 if qv is None else 2)  # MLA's groups are far larger
     rows = min(max(4, triton.next_power_of_2(members)), most_rows)
     scale *= cache.k_scale
+    columns = cache.heads * triton.cdiv(members, rows)
+    # Many tiny requests are all latency, which more programs hide better than a pipeline does.
+    are_tiny = max(lengths) <= 64 and columns * len(lengths) > chip.processors
+    are_tiny &= cache.block_dim <= 128 and new is None
     plain = variant.is_plain and cache.is_plain and qv is None
-    if chip.hopper and plain and decode_hopper.serves(cache):
+    if chip.hopper and plain and decode_hopper.serves(cache) and not are_tiny:
         path, kernel = "Hopper decode", decode_hopper.attend
-        block, config = decode_hopper.tuning(cache)
-        programs = chip.processors
+        block, config = decode_hopper.tuning(cache, rows, max(lengths))
+        programs, most_parts, slack = chip.processors, config["STEP"], 0.3
     else:
         path, kernel = "portable decode", attend
-        block, config = _tuning(chip, cache)
+        block, config = _tuning(chip, cache, rows)
         config |= {"kv_scales": (cache.k_scale, cache.v_scale)}
         config |= {"variant": variant.for_products(scale), "qv": qv, "TOKENS": tokens}
-        programs = chip.processors * 8 // config["num_warps"]
-    columns = cache.heads * triton.cdiv(members, rows)
+        programs = chip.processors * (16 if are_tiny else 8) // config["num_warps"]
+        most_parts, slack = 4 * config["STEP"], 0.0
     # The schedule ends at a request's first new token, so that no cut falls among the new ones.
-    segments = decode_segments(
+    schedule = decode_segments(
         tuple(length - tokens + 1 for length in lengths),
         max(1, programs // columns),
         block,
         variant.window,
         variant.chunk,
+        slack,
     )
+    shape = shape_of(cache, members, rows, block)
+    results, merges = merge.plan(out, schedule, cache.heads, shape, most_parts)
     launch = Launch(
         kernel,
-        (columns, segments.workers, 1),
+        (columns, schedule.workers, 1),
         q.device,
-        segments=torch.from_numpy(segments.tasks).to(q.device),
+        segments=torch.tensor(schedule.segments, dtype=torch.int32, device=q.device),
         operands=operands_of(q, (q.stride(0), 0, q.stride(1)), cache),
         table_stride=cache.table_stride,
         new=new and NewTokens(*new, *(x.stride()[:2] for x in new)),
-        results=merge.allocate(out, columns, segments.workers, rows, cache.block_v_dim),
+        results=results,
         scale=softmax.in_base_2(scale),
-        shape=shape_of(cache, members, rows, block),
+        shape=shape,
         **config,
     )
-    return Plan([launch], out, path)
+    return Plan([launch, *merges], out, path)
 
 
-def _tuning(chip: chips.Chip, cache: Cache) -> tuple[int, dict[str, Any]]:
+def _tuning(chip: chips.Chip, cache: Cache, rows: int) -> tuple[int, dict[str, Any]]:
     """The keys of a block, and the portable kernel's options."""
     width = max(cache.block_dim, cache.block_v_dim)
     if width <= 256:
         block, warps = min(64, 4096 // width), 4
     else:  # a latent, whose accumulator needs the registers of 256 threads
         block, warps = 64 if chip.shared_bytes >= 128 << 10 else 32, 256 // chip.warp_size
-    return block, {"num_warps": warps, "num_stages": 3}
+    step = max(1, min(4, 16384 // (rows * cache.block_v_dim)))  # as registers allow
+    return block, {"STEP": step, "num_warps": warps, "num_stages": 3}
 
 
 @triton.jit(do_not_specialize=["table_stride"])
@@ -101,6 +109,7 @@ def attend(
     variant,
     shape,
     TOKENS: tl.constexpr,
+    STEP: tl.constexpr,  # of a merge
 ):
     ROWS: tl.constexpr = max(shape.BLOCK_M, group.PRODUCT_ROWS)
     column, row = group.column(shape), tl.arange(0, ROWS)
@@ -142,11 +151,11 @@ def attend(
             group.store(results.out, request, column, row[:, None], dv, acc, shape.V_DIM)
         else:
             lse = row_max + tl.log2(row_sum)
-            merge.store_part(results, segment, acc, lse, row, dv, shape.BLOCK_M)
-            tl.debug_barrier()
-            FIT: tl.constexpr = 16384 // (shape.BLOCK_M * shape.BLOCK_DV)  # parts, in registers
-            rows = tl.arange(0, shape.BLOCK_M)
-            merge.arrive(results, segment, column, rows, dv, shape.V_DIM, max(1, min(4, FIT)))
+            merge.store_part(results, segment, acc, lse, row, dv, shape)
+            if results.arrivals is not None:
+                tl.debug_barrier()
+                rows = tl.arange(0, shape.BLOCK_M)
+                merge.arrive(results, segment, column, rows, dv, shape.V_DIM, STEP)
         index = segment.following
 
 

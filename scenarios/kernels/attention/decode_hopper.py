@@ -7,6 +7,7 @@ does the arithmetic. A finisher appends new tokens and merges split requests.
 
 from typing import Any
 
+import triton
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, mma_v2
@@ -27,15 +28,27 @@ def serves(cache: Cache) -> bool:
     return cache.block_dim >= 64 and alike and all(map(smem.addressable, (cache.k, cache.v)))
 
 
-def tuning(cache: Cache) -> tuple[int, dict[str, Any]]:
+def tuning(cache: Cache, rows: int, longest: int) -> tuple[int, dict[str, Any]]:
     """The keys of a block, and this kernel's options."""
-    block = min(128, 16384 // cache.block_dim)  # a block of K is 64 registers a thread
-    slots = _RING_BYTES // (block * cache.block_dim * cache.k.element_size())
-    return block, {"SLOTS": slots, "num_warps": 4, "launch_pdl": True}
+    largest = 16384 // cache.block_dim  # a block of K is 64 registers a thread
+    block = min(largest, max(64, triton.next_power_of_2(longest)))
+    slots = _RING_BYTES // (largest * cache.block_dim * cache.k.element_size())
+    step = min(16, 16384 // (rows * max(128, cache.block_dim)))  # as registers allow
+    return block, {"SLOTS": slots, "STEP": step, "num_warps": 4, "launch_pdl": True}
 
 
 @gluon.jit(do_not_specialize=["table_stride"])
-def attend(segments, operands, table_stride, new, results, scale, shape, SLOTS: gl.constexpr):
+def attend(
+    segments,
+    operands,
+    table_stride,
+    new,
+    results,
+    scale,
+    shape,
+    SLOTS: gl.constexpr,
+    STEP: gl.constexpr,
+):
     APPENDS: gl.constexpr = 0 if new is None else 1
     dtype: gl.constexpr = operands.q.dtype.element_ty
     column = group.column(shape)
@@ -45,7 +58,10 @@ def attend(segments, operands, table_stride, new, results, scale, shape, SLOTS: 
         [
             (_consume, (ring, stored, segments, column, operands, new, results, scale, shape)),
             (_produce, (ring, segments, column.head, operands, table_stride, shape, APPENDS)),
-            (_finish, (stored, segments, column, operands, table_stride, new, results, shape)),
+            (
+                _finish,
+                (stored, segments, column, operands, table_stride, new, results, shape, STEP),
+            ),
         ],
         worker_num_warps=[4, 4],
         worker_num_regs=[72, 192],
@@ -146,7 +162,7 @@ def _consume(ring, stored, segments, column, operands, new, results, scale, shap
             group.store(results.out, segment.request, column, row[:, None], d, acc, DIM)
         else:
             lse = row_max + gl.log2(row_sum)
-            merge.store_part(results, segment, acc, lse, row, d, shape.BLOCK_M)
+            merge.store_part(results, segment, acc, lse, row, d, shape)
             smem.signal(_barrier_of(stored, segment))
         index, segment = segment.following, upcoming
 
@@ -158,10 +174,11 @@ def _barrier_of(stored, segment):
 
 
 @gluon.jit
-def _finish(stored, segments, column, operands, table_stride, new, results, shape):
+def _finish(
+    stored, segments, column, operands, table_stride, new, results, shape, STEP: gl.constexpr
+):
     LANES: gl.constexpr = min(4, shape.BLOCK_D // 32)  # of head_dim, for each thread
     LAYOUT: gl.constexpr = gl.BlockedLayout([1, LANES], [1, 32], [4, 1], [1, 0])
-    FIT: gl.constexpr = 16384 // (shape.BLOCK_M * max(128, shape.BLOCK_D))  # parts, in registers
     row = gl.arange(0, shape.BLOCK_M, gl.SliceLayout(1, LAYOUT))
     d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, LAYOUT))[None, :]
     index = gl.program_id(1)
@@ -170,10 +187,10 @@ def _finish(stored, segments, column, operands, table_stride, new, results, shap
         gdc_wait()
         if new is not None and (segment.stop == segment.length) & (column.rank == 0):
             _append(operands, table_stride, new, segment, column.head, d, shape)
-        if segment.parts > 1:
+        if results.arrivals is not None and segment.parts > 1:
             gl.load(merge.counter(results, segment), volatile=True)  # brings it into L2 in time
             mbarrier.wait(_barrier_of(stored, segment), 0)
-            merge.arrive(results, segment, column, row, d, shape.DIM, min(16, FIT))
+            merge.arrive(results, segment, column, row, d, shape.DIM, STEP)
         index = segment.following
 
 

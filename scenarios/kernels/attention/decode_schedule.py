@@ -10,17 +10,16 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import triton
 import triton.language as tl
-from numpy.typing import NDArray
 
 from .tasks import read_row
 from .variant import first_key
 
 SEGMENT_COST = 32  # starting a segment takes as long as this many keys
-SHORTEST_SHARE = 256  # keys; shorter parts cost more to merge than they save
+SHORTEST_SHARE = 128  # keys; shorter parts cost more to merge than they save
 MERGE_COST = 192  # keys; a worker may go this far over an even share to keep requests whole
+MOST_SLACK = 1024  # keys; and this much further, at most, where memory is the limit
 
 
 class Segment(NamedTuple):
@@ -40,7 +39,7 @@ _FIELDS = tl.constexpr(len(Segment._fields))
 
 
 class Schedule(NamedTuple):
-    tasks: NDArray[np.int32]
+    segments: tuple[Segment, ...]
     workers: int
 
 
@@ -51,8 +50,11 @@ def decode_segments(
     block: int,
     window: int | None = None,
     chunk: int | None = None,
+    slack: float = 0.0,
 ) -> Schedule:
     """Share the keys that are seen among at most `workers`, cutting requests into whole blocks.
+
+    `slack` is the fraction by which a worker speeds up when others leave it their bandwidth.
 
     Of a worker's segments, only the first can lack the start of its request, and only the last can
     lack the end. The numbers of the parts stay under twice `workers`.
@@ -66,7 +68,7 @@ def decode_segments(
     whole = [Segment(at, starts[at], lengths[at], lengths[at]) for at in order]
     lists, load = _deal(whole, [costs[request] for request in order], workers)
     share = max(-(-(sum(costs) - SEGMENT_COST) // workers), SHORTEST_SHARE, block)
-    if load <= share + MERGE_COST:
+    if load <= share + MERGE_COST + min(share * slack, MOST_SLACK):
         return _link(lists)
 
     # Otherwise lay the requests end to end, and give each block to the share that it starts in.
@@ -111,4 +113,4 @@ def _link(lists: Sequence[Sequence[Segment]]) -> Schedule:
             rows[previous] = rows[previous]._replace(following=len(rows))
             previous = len(rows)
             rows.append(task)
-    return Schedule(np.array(rows, dtype=np.int32), len(lists))
+    return Schedule(tuple(rows), len(lists))

@@ -5,12 +5,10 @@ launches the kernels and returns the output. The closure reads the tensors' valu
 call and can be captured in a CUDA graph; lengths and page tables are fixed by the plan.
 """
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
-from . import checks, decode, schedule, tiled
+from . import append, checks, chips, decode, schedule, tiled
 from .cache import Cache
 from .plan import Plan
 from .tiled import Layer
@@ -36,7 +34,10 @@ def plan_decode(
     first = first_key(k.shape[1] - 1, variant.window, variant.chunk)
     cache, lengths = Cache(k[:, first:], v[:, first:]), (k.shape[1] - first,) * len(k)
     variant = variant._replace(window=None, chunk=None)
-    return decode.plan(q[:, 0], cache, lengths, _output(q, cache), checks.scale(q, scale), variant)
+    layer = Layer(q, cache, checks.scale(q, scale), variant)
+    if _fills_tiles(layer, lengths):
+        return _tiled(layer, torch.arange(len(q) + 1), torch.tensor(lengths), True, {})
+    return decode.plan(q[:, 0], cache, lengths, _output(q, cache), layer.scale, variant)
 
 
 def plan_prefill(
@@ -88,7 +89,10 @@ def plan_paged_decode(
     checks.requests(q, len(lengths))
     checks.new_tokens(q, cache, new_k, new_v)
     variant, scale = checks.variant(q, window, chunk, softcap, sinks), checks.scale(q, scale)
-    return decode.plan(q, cache, lengths, _output(q, cache), scale, variant, new=(new_k, new_v))
+    layer, new = Layer(q, cache, scale, variant), (new_k, new_v)
+    if _fills_tiles(layer, lengths):
+        return _tiled(layer, torch.arange(len(q) + 1), kv_lens, True, {}, new)
+    return decode.plan(q, cache, lengths, _output(q, cache), scale, variant, new=new)
 
 
 def plan_paged_prefill(
@@ -143,13 +147,25 @@ def plan_mla_decode(
     )
 
 
+def _fills_tiles(layer: Layer, lengths: tuple[int, ...]) -> bool:
+    """The decode kernels go through the keys once for every 16 heads of a group, and tiles once."""
+    is_large = layer.q.shape[-2] > 32 * layer.cache.heads and sum(lengths) >= 32768
+    return is_large and layer.fits_hopper and chips.chip_of(layer.q.device).hopper
+
+
 def _tiled(
-    layer: Layer, q_indptr: Tensor, kv_lens: Tensor, causal: bool, options: dict[str, int]
+    layer: Layer,
+    q_indptr: Tensor,
+    kv_lens: Tensor,
+    causal: bool,
+    options: dict[str, int],
+    new: tuple[Tensor, Tensor] | None = None,
 ) -> Plan:
     step = tiled.new_schedule(layer, causal, options)
     lengths = (x.to(layer.q.device, torch.int32).contiguous() for x in (q_indptr, kv_lens))
     plan = tiled.plan(layer, step, _output(layer.q, layer.cache))
-    plan = replace(plan, scheduling=schedule.launches(step, *lengths))
+    appends = [append.launch(new, layer.cache, step)] if new else []
+    plan = Plan([*appends, *plan.launches], plan.out, plan.path, schedule.launches(step, *lengths))
     plan.schedule()
     return plan
 

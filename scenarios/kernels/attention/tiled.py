@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..launch import Launch
-from . import chips, combine, config, prefill, prefill_hopper, schedule, softmax
+from . import combine, config, prefill, prefill_hopper, schedule, softmax
 from .cache import Cache
 from .operands import operands_of, shape_of
 from .plan import Plan
@@ -79,16 +79,4 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -
         num_warps=chosen.warps,
         **extra,
     )
-    merge = Launch(
-        combine.combine,
-        (2 * chosen.workers, 1, 1),
-        q.device,
-        parts=tables.parts,
-        results=results,
-        shape=shape,
-        DEPENDENT=bool(chosen.hopper),
-        num_stages=1,
-        num_warps=combine.THREADS // chips.chip_of(q.device).warp_size,
-        **{"launch_pdl": True, "maxnreg": 64} if chosen.hopper else {},
-    )
-    return Plan([attend, merge], out, path)
+    return Plan([attend, combine.launch(tables.parts, results, shape)], out, path)

@@ -38,7 +38,7 @@ def compiled_for(name, scenario, **given):
     compiled = []
     Launch.__call__ = lambda it: compiled.append(it.kernel.warmup(grid=it.grid, **it.arguments))
 
-    lengths = {"q_len": 16} if "prefill" in scenario else {"context": 16}
+    lengths = {"q_len": 300} if "prefill" in scenario else {"context": 300}
     _, run = prepared("cpu", scenario, **{"batch": 2} | lengths | given)
     run()
     return run.detail, compiled

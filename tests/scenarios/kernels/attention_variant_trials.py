@@ -5,12 +5,14 @@ These run where those of attention_trials.py do.
 
 import math
 from dataclasses import replace
+from unittest import mock
 
 import torch
 
 from sweeper.scenarios.attention.paging import slots_of
 from sweeper.scenarios.backends import triton_attention
 from sweeper.scenarios.kernels import attention
+from sweeper.scenarios.kernels.attention import chips
 from tests.scenarios.attention import support
 from tests.scenarios.kernels.attention_trials import TOLERANCE, calls
 
@@ -48,6 +50,14 @@ def checked(device, name, input_sets=True, **given):
         values.fill(built.problem, built.site)
         assert_right(built, run, values.reference, values.tolerance)
     return run.detail
+
+
+def with_processors(device, count, name, **given):
+    """`checked` on a chip of that many. Returns the number of launches."""
+    chip = replace(chips.chip_of(torch.empty(0, device=device).device), processors=count)
+    with mock.patch.object(chips, "chip_of", lambda _: chip):
+        checked(device, name, input_sets=False, **given)
+        return len(prepared(device, name, **given)[1].call.launches)
 
 
 def poisoned(device, name, **given):

@@ -21,7 +21,7 @@ def walk(plan):
     for index in range(plan.workers):
         tasks = []
         while index >= 0:
-            tasks.append(decode_schedule.Segment(*plan.tasks[index].tolist()))
+            tasks.append(plan.segments[index])
             index = tasks[-1].following
         yield tasks
 
@@ -58,6 +58,12 @@ def test_a_skewed_batch_is_shared_evenly():
     plan = decode_schedule.decode_segments(lengths, 16, 128)
     loads = [sum(s.stop - s.start for s in mine) for mine in walk(plan)]
     assert max(loads) < 1.15 * sum(lengths) / 16
+
+
+@pytest.mark.parametrize(("slack", "most_parts"), [(0.0, 3), (0.3, 1)])
+def test_slack_keeps_a_few_workers_idle_to_spare_a_merge(slack, most_parts):
+    plan = decode_schedule.decode_segments((3001,) * 13, 16, 128, slack=slack)
+    assert max(segment.parts for segment in plan.segments) == most_parts
 
 
 def test_requests_stay_whole_when_that_is_even_enough():

@@ -51,6 +51,10 @@ def test_random_variants_at_the_sizes_of_models(name, seed):
         ("paged_decode", (16, 8, 256), LONG | {"window": 4099, "softcap": 50.0}, "portable"),
         ("paged_decode", (4, 2, 128), LONG | {"scale": 168**-0.5}, "Hopper"),
         ("decode", (4, 2, 128), {"batch": 3, "context": 9000, "window": 1027}, "Hopper"),
+        ("decode", (8, 1, 128), {"batch": 1, "context": 70_000}, "Hopper decode"),
+        ("decode", (8, 2, 64), {"batch": 300, "context": 40}, "portable"),
+        ("decode", (71, 1, 64), {"batch": 5, "context": 9001}, "Hopper prefill"),
+        ("paged_decode", (71, 1, 64), LONG, "Hopper prefill"),
         ("mla_decode", (16, 1, *MLA), LONG, "portable"),
         ("mla_decode", (16, 1, *MLA), LONG | {"q_len": 3, "kv_dtype": "fp8"}, "portable"),
         ("mla_decode", (128, 1, *MLA), LONG | {"q_len": 4}, "portable"),
@@ -69,6 +73,12 @@ def test_the_heads_of_models_over_long_contexts(name, heads, given, path):
 def test_a_split_request_counts_its_sink_once_and_keeps_to_its_window(run):
     given = {"kv_lens": [1500, 3, 700], "window": 1100, "sinks": True, "kv_dtype": "fp8"}
     assert run(variants.checked, "paged_decode", heads=(3, 1, 16), **given) == "portable decode"
+
+
+def test_a_decode_of_many_parts_is_merged_by_a_launch_of_its_own(run):
+    """Its 18 heads take two columns, and its V ends within a piece."""
+    given = {"heads": (18, 1, 16, 12), "kv_lens": [3, 2500], "sinks": True}
+    assert run(variants.with_processors, 40, "paged_decode", **given) == 2
 
 
 def test_a_tile_with_masked_blocks_at_both_ends_and_clear_ones_between(run):
