@@ -5,11 +5,12 @@ import time
 from pathlib import Path
 
 from sweeper.config.placement import gpu_count
-from tests.benchmarks import kernels, runner, timers
+from tests.benchmarks import engine, kernels, runner, timers
 
 GPU = {
     "kernels": kernels.ratios,
     "random": kernels.random_shapes,
+    "engine": engine.costs,
     "orders": kernels.orders,
     "served": kernels.served,
     "timers": timers.side_by_side,

@@ -1,6 +1,6 @@
 """Attention for inference: decode and prefill, over dense tensors or a paged cache.
 
-engine.py has the call for a server, whose lengths change at every step, and plans.py those for
+ops.py has the call for a server, whose lengths change at every step, and plans.py those for
 fixed inputs.
 
 variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies q.k, and is
@@ -8,9 +8,9 @@ variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies 
 """
 
 from ..launch import INTERPRETED
-from . import append, combine, deal, decode, decode_hopper, order, prefill, prefill_hopper
-from .engine import new_schedule, paged_attention, update_schedule
+from . import append, combine, deal, hopper, order, portable
 from .for_transformers import register_with_transformers
+from .ops import new_schedule, paged_attention, update_schedule
 from .plans import plan_decode, plan_mla_decode, plan_paged_decode, plan_paged_prefill, plan_prefill
 
 __all__ = [
@@ -29,7 +29,8 @@ __all__ = [
 # process that runs the kernels in another order misses the cache on disk and compiles them again.
 if not INTERPRETED:
     for _kernel in (
-        *(module.attend for module in (decode, decode_hopper, prefill, prefill_hopper)),
+        *(portable.decode.attend, portable.prefill.attend),
+        *(hopper.decode.attend, hopper.prefill.attend),
         *(order.order_tiles, deal.deal_tiles, append.append),
         *(combine.combine, combine.combine_hopper),
     ):

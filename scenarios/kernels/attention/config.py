@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from . import chips, prefill_hopper
+from . import chips
 from .cache import Cache
 from .checks import require
+from .hopper.prefill import BLOCK_M
 
 
 class Config(NamedTuple):
@@ -44,7 +45,7 @@ def choose(cache: Cache, fits_hopper: bool, options: Mapping[str, int]) -> Confi
         return portable(cache)._replace(**options)
     config = _hopper(cache)._replace(**options)
     require(
-        config.block_m == prefill_hopper.BLOCK_M.value
+        config.block_m == BLOCK_M.value
         and config.block_n in (64, 128)
         and config.stages >= 3
         and config.warps == 4,
@@ -74,7 +75,7 @@ def _hopper(cache: Cache) -> Config:
     is_short = cache.most_keys <= 256  # large blocks would be mostly masked
     return Config(
         hopper=1,
-        block_m=prefill_hopper.BLOCK_M.value,
+        block_m=BLOCK_M.value,
         block_n=64 if is_wide or is_short else 128,
         stages=4 if is_wide else 8 if is_short else 5,  # as shared memory allows
         warps=4,

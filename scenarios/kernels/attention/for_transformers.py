@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .checks import require
-from .engine import new_schedule, paged_attention, update_schedule
+from .ops import new_schedule, paged_attention, update_schedule
 from .plans import plan_prefill
 
 

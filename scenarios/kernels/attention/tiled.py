@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 
 from ..launch import Launch
-from . import combine, config, prefill, prefill_hopper, schedule, softmax
+from . import combine, config, schedule, softmax
 from .cache import Cache
+from .hopper import prefill as hopper
 from .operands import operands_of, shape_of
 from .plan import Plan
+from .portable import prefill as portable
 from .schedule import Layout, Schedule
 from .tiles import Results
 from .variant import Variant
@@ -26,7 +28,7 @@ class Layer(NamedTuple):
     @property
     def fits_hopper(self) -> bool:
         is_plain = self.variant._replace(sinks=None).is_plain
-        return is_plain and prefill_hopper.serves(self.q, self.cache)
+        return is_plain and hopper.serves(self.q, self.cache)
 
 
 def new_schedule(layer: Layer, causal: bool, options: dict[str, int]) -> Schedule:
@@ -52,11 +54,11 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -
         chosen = config.portable(cache)._replace(block_m=chosen.block_m, workers=chosen.workers)
     extra: dict[str, Any]
     if chosen.hopper:
-        path, kernel = "Hopper prefill", prefill_hopper.attend
-        extra = prefill_hopper.tensor_maps(cache, chosen.block_n)
+        path, kernel = "Hopper prefill", hopper.attend
+        extra = hopper.tensor_maps(cache, chosen.block_n)
         extra |= {"STAGES": chosen.stages, "launch_pdl": True}
     else:
-        path, kernel = "portable prefill", prefill.attend
+        path, kernel = "portable prefill", portable.attend
         extra = {"v_scale": cache.v_scale, "variant": variant.for_products(scale)}
         extra |= {"num_stages": chosen.stages}
 

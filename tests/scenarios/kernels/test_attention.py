@@ -103,5 +103,5 @@ def test_many_tasks_for_each_program(heads, seed):
 
 
 @pytest.mark.gpu
-def test_a_request_in_more_parts_than_one_merge_step_takes():
+def test_a_request_with_a_part_on_every_processor():
     trials.dense("cuda", Heads(8, 1, 128), 1, 1, 40_000, decode=True)

@@ -16,12 +16,12 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
+from ..cache import Cache, locate
+from ..tasks import first_task, read_task
+from ..tiles import close_softmax, has_row, query_of, store_result
 from . import smem_pipeline as smem
 from . import wgmma
-from .cache import Cache, locate
 from .smem_pipeline import COPY_LAYOUT
-from .tasks import first_task, read_task
-from .tiles import close_softmax, has_row, query_of, store_result
 from .wgmma import ROWS, await_turn, pack, pass_turn, scale_rows, start_scores, start_sums
 
 BLOCK_M = gl.constexpr(2 * ROWS.value)

@@ -1,19 +1,19 @@
-"""Attention on tiles of queries: for prompts, chunks, and any batch that holds one.
+"""Attention on tiles of queries in plain Triton: for prompts, chunks, and any batch that holds one.
 
 A tile's rows are (token, head) pairs of one KV head's query group. So short requests fill a tile
-too, and the whole group shares each block of keys. The kernel here is the portable one.
+too, and the whole group shares each block of keys.
 """
 
 import triton
 import triton.language as tl
 
-from . import softmax
-from .cache import load_rows, offset
-from .operands import load_block
-from .softmax import absorb, dot
-from .tasks import first_task, read_task
-from .tiles import close_softmax, has_row, query_of, store_result
-from .variant import capped, first_key_jit
+from .. import softmax
+from ..cache import load_rows, offset
+from ..operands import load_block
+from ..softmax import absorb, dot
+from ..tasks import first_task, read_task
+from ..tiles import close_softmax, has_row, query_of, store_result
+from ..variant import capped, first_key_jit
 
 
 @triton.jit(do_not_specialize=["table_stride"])

@@ -13,11 +13,11 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, mma_v2
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
-from . import group, merge
+from .. import group, merge
+from ..cache import Cache, load_new, locate, offset
+from ..decode_schedule import read_segment
+from ..group import PRODUCT_ROWS
 from . import smem_pipeline as smem
-from .cache import Cache, load_new, locate, offset
-from .decode_schedule import read_segment
-from .group import PRODUCT_ROWS
 from .smem_pipeline import COPY_LAYOUT
 
 _RING_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthens its queues

@@ -1,0 +1,5 @@
+"""The attention kernels for any GPU, and for Triton's interpreter."""
+
+from . import decode, prefill
+
+__all__ = ["decode", "prefill"]
