@@ -33,6 +33,14 @@ def test_the_examples_of_a_users_own_files_run(cli):
     assert set(rows.scenario[rows.status == "ok"]) == {"softmax", "nightly"}
 
 
+@pytest.mark.gpu
+def test_the_examples_of_the_kernels_run():
+    engine, _, fixed = re.findall(r"```python\n(.*?)```", page("kernels.md"), re.S)
+    for example in engine, fixed:
+        exec(example, names := {})
+        assert names["out"].flatten(0, -3)[:305].isfinite().all()
+
+
 def test_the_examples_of_experiments_plan(cli, monkeypatch):
     write_examples(page("hydra.md") + page("architecture.md"), cli)
     monkeypatch.chdir(cli.cwd)

@@ -55,6 +55,16 @@ def test_variants_pass_the_check_in_the_interpreter(cli, words):
     assert_all_ok(cli.sweep(*words, env={"TRITON_INTERPRET": "1"}))
 
 
+def test_the_options_of_the_kernels_can_be_swept(cli):
+    prepare = yaml.safe_load(ENTRY.read_text())["triton"]["prepare"]["dense_attention"]
+    words = "scenario=prefill", "model.q_heads=2", "model.kv_heads=1", "model.head_dim=16"
+    words += "batch=1", "q_len=20", "options.block_n=16,48", "check_only=true"
+    on_cpu = backends({"name": "ours", "prepare": prepare})
+    rows = cli.sweep(*words, on_cpu, env={"TRITON_INTERPRET": "1"}).rows.set_index("backend")
+    assert rows.status["ours[block_n=16]"] == "ok"
+    assert "block_n must be one of" in rows.reason["ours[block_n=48]"]
+
+
 def test_our_planning_is_not_served_from_the_cache_of_schedules(monkeypatch):
     monkeypatch.setattr(checks, "INTERPRETED", True)
     monkeypatch.setattr(chips, "INTERPRETED", True)
