@@ -91,6 +91,12 @@ def test_the_attention_experiment_is_the_released_make_target():
     ("name", "run"),
     [
         ("peers", "outputs/reference/h100"),
+        ("peers_serving", "outputs/reference/h100-serving"),
+        ("peers_prefill", "outputs/reference/h100-prefill"),
+        ("random_decode", "outputs/reference/h100-random-decode"),
+        ("random_paged_decode", "outputs/reference/h100-random-paged-decode"),
+        ("random_prefill", "outputs/reference/h100-random-prefill"),
+        ("random_serving", "outputs/reference/h100-random-serving"),
         ("served,served_fp8,served_mla", "outputs/reference/h100-served"),
         ("reference", "tests/releases/0.1/reference.parquet"),
     ],
