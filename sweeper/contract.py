@@ -156,6 +156,8 @@ class Run:
     stages: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     # What must be done again whenever the lengths change. It is timed apart, as `plan_us`.
     plan: Callable[[], object] | None = None
+    # Whether `plan` only launches kernels. In graph mode it is then timed in a graph of its own.
+    plan_on_device: bool = False
     # Where the call works in fewer bits than its inputs have, as in "rounds q to fp8". The row says
     # so, is held to the scenario's `lossy_tolerance`, and still races.
     lossy: str | None = None

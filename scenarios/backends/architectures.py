@@ -1,4 +1,4 @@
-"""Declining a GPU for which a library has no kernel."""
+"""What a GPU has, and declining one for which a library has no kernel."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,11 @@ def capability(q: Tensor) -> tuple[int, int]:
     """NVIDIA's compute capability, where 9 is Hopper; (0, 0) on any other device."""
     is_nvidia = q.is_cuda and not torch.version.hip
     return torch.cuda.get_device_capability(q.device) if is_nvidia else (0, 0)
+
+
+def processors(q: Tensor) -> int:
+    """The SMs of a GPU; 0 on any other device."""
+    return int(torch.cuda.get_device_properties(q.device).multi_processor_count) if q.is_cuda else 0
 
 
 def require_architecture(q: Tensor, *majors: int, feature: str | None = None) -> None:

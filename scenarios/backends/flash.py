@@ -59,6 +59,7 @@ def paged_prefill(p: PagedProblem, version: int) -> Run:
     return Run(
         lambda: _call(attend, p.q.to(p.k_cache.dtype), p.k_cache, p.v_cache, **options),
         plan=plan,
+        plan_on_device=True,
         lossy=ROUNDS_Q if is_fp8(p) else None,
     )
 
@@ -78,8 +79,8 @@ def paged_decode(p: PagedDecodeProblem, version: int) -> Run:
         plan = _scheduler(flash, p, cached, most_queries=1, max_seqlen_k_new=1)
         # For one query the mask changes nothing, but it selects the tile that engines decode with.
         options |= {"causal": True, "scheduler_metadata": _call(plan)}
-    inputs = (p.q[:, None], p.k_cache, p.v_cache)
-    return Run(lambda: _call(flash.flash_attn_with_kvcache, *inputs, **options)[:, 0], plan=plan)
+    attend = partial(_call, flash.flash_attn_with_kvcache, p.q[:, None], p.k_cache, p.v_cache)
+    return Run(lambda: attend(**options)[:, 0], plan=plan, plan_on_device=True)
 
 
 def _mla_attention(p: MlaDecodeProblem, version: int) -> Run:
@@ -97,7 +98,7 @@ def _mla_attention(p: MlaDecodeProblem, version: int) -> Run:
     options = {"qv": q_latent, "softmax_scale": p.scale, "causal": True, **_table(p, version)}
     options |= {"cache_seqlens": p.kv_lens, "scheduler_metadata": _call(plan)}
     attend = partial(_call, flash.flash_attn_with_kvcache, q_rope, k_rope, latent, **options)
-    return Run(attend, plan=plan)
+    return Run(attend, plan=plan, plan_on_device=True)
 
 
 # As in the engines, the append is a launch of its own: its fused one would rule out TMA.

@@ -3,14 +3,16 @@
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from sweeper import Run
 
 from ..attention.limits import require_ampere
 from ..attention.problems import PagedPrefillProblem, PagedProblem
 from .appending import with_and_without_append
+from .architectures import processors
 from .flashinfer_paging import appender, page_list
-from .flashinfer_wrappers import require_heads, workspace
+from .flashinfer_wrappers import WORKSPACE_BYTES, require_heads, workspace
 from .operands import empty_output, head_dims, query_indptr
 
 
@@ -20,7 +22,7 @@ def paged_prefill(p: PagedProblem) -> Run:
     require_heads(p)
     require_ampere(p.q)
     wrapper = BatchAttention(kv_layout="NHD", device=p.q.device)
-    wrapper.float_workspace_buffer = workspace(p.q.device)  # else 384 MiB for each copy of inputs
+    wrapper.float_workspace_buffer = _workspace(p)  # else 384 MiB for each copy of the inputs
     pages, (page_size, kv_heads) = page_list(p), p.k_cache.shape[1:3]
     cap = p.softcap or 0.0  # `plan` compiles it in, and `run` gives its value
     plan = partial(
@@ -48,3 +50,12 @@ def paged_prefill(p: PagedProblem) -> Run:
 
 
 paged_decode, preappended = with_and_without_append(paged_prefill, appender)
+
+
+def _workspace(p: PagedProblem) -> Tensor:
+    """Its planner wants 576 rows of partial results for each program and KV head."""
+    programs = processors(p.q) * (2 if p.v_head_dim < 256 else 1)
+    needed = 576 * programs * p.kv_heads * (2 * p.v_head_dim + 4)
+    if needed < WORKSPACE_BYTES:
+        return workspace(p.q.device)
+    return workspace(p.q.device, 1 << needed.bit_length())  # few sizes, as each is kept

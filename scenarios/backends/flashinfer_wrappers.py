@@ -21,9 +21,9 @@ WORKSPACE_BYTES = 384 * 2**20  # fa2 prefill with many heads outgrows the recomm
 
 
 @cache
-def workspace(device: torch.device) -> Tensor:
+def workspace(device: torch.device, size: int = WORKSPACE_BYTES) -> Tensor:
     """Scratch for split-KV. Calls run one after another, so all of them can share it."""
-    return torch.zeros(WORKSPACE_BYTES, dtype=torch.uint8, device=device)
+    return torch.zeros(size, dtype=torch.uint8, device=device)
 
 
 def planned(wrapper: Any, *batch: Any, **options: Any) -> Callable[[], object]:

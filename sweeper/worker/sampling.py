@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Sequence
+from functools import partial
 from statistics import median
 
 from sweeper.contract import Run
@@ -10,11 +11,14 @@ from sweeper.plan.plan import Timing
 from sweeper.results.stats import imprecision
 from sweeper.worker import streams
 from sweeper.worker.coordinator import RankCoordinator
+from sweeper.worker.graphs import capture
 from sweeper.worker.measurement import Measurement
+from sweeper.worker.separator import separator_of
 from sweeper.worker.timers import Timer
 
 FEWEST = 3  # samples, however long they take
 _MOST_PLANS, _PLANNING = 7, 0.005  # samples of a backend's planning, and their seconds
+_PLANS_IN_GRAPH = 16
 
 
 def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[Measurement]:
@@ -63,10 +67,17 @@ def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
 
 
 def time_planning(measurement: Measurement) -> float | None:
-    """The host's time for `Run.plan`, until the device has done its part too, in us."""
-    if (plan := measurement.runs[-1].plan) is None:
+    """The us of `Run.plan`: the device's in a graph, or the host's until the device is done too."""
+    run, ranks = measurement.runs[-1], measurement.context.ranks
+    if run.plan is None:
         return None
-    timer = Timer(measurement.context.ranks, plan, 1, False, isolated=measurement.isolation.resume)
+    if run.plan_on_device and measurement.context.graphed:
+        separator = separator_of(ranks)
+        plans = partial(capture, [Run(run.plan)], _PLANS_IN_GRAPH, separator.launch)
+        replay = measurement.isolation.resume(plans)
+        timer = Timer(ranks, replay, _PLANS_IN_GRAPH, True, lead_in=True, separator_us=separator.us)
+    else:
+        timer = Timer(ranks, run.plan, 1, False, isolated=measurement.isolation.resume)
     timer.ranks.gather_numbers(0)
     samples, seconds = list[float](), 0.0
     while len(samples) < FEWEST or (len(samples) < _MOST_PLANS and seconds < _PLANNING):

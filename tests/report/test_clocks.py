@@ -94,4 +94,4 @@ def test_planning_is_shown_beside_the_times_and_decides_nothing(make, command):
     said = command("report", make.save(rows))
     assert "not in these times: mine 700 us to 11.6 ms." in said.prose
     assert "mine is fastest on every shape" in said.prose
-    assert "8 11,600" in said.prose.partition("Planning on the host")[2]
+    assert "8 11,600" in said.prose.partition("Planning, when lengths change")[2]

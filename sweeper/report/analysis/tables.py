@@ -110,7 +110,7 @@ def planning(section: Section) -> Table | None:
     for case in dict.fromkeys(case for case, _ in times):
         texts = (fmt.figure(times[case, name]) if (case, name) in times else "-" for name in names)
         lines.append([*key_cells(case.setting(section.keys)), *map(Cell, texts)])
-    return Table("Planning on the host, when lengths change", columns, lines, len(section.keys))
+    return Table("Planning, when lengths change", columns, lines, len(section.keys))
 
 
 def status_cell(row: Row | None) -> Cell:

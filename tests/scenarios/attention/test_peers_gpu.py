@@ -42,6 +42,7 @@ DECODES = {
     "many_requests": {"batch": 200, "context": 900, "heads": (8, 1, 128)},
     "narrow_heads": {"batch": 3, "context": 1500, "heads": (64, 8, 64)},
     "wide_heads": {"batch": 3, "context": 1500, "heads": (16, 8, 256)},
+    "many_kv_heads": {"batch": 3, "context": 1500, "heads": (32, 32, 128)},
     "fp16": {"batch": 3, "context": 1500, "heads": (32, 8, 128), "dtype": "fp16"},
 }
 PREFILLS = {
