@@ -8,7 +8,7 @@ variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies 
 """
 
 from ..launch import INTERPRETED
-from . import append, combine, deal, hopper, order, portable
+from . import append, combine, deal, hopper, order, portable, schedule
 from .for_transformers import register_with_transformers
 from .ops import new_schedule, paged_attention, update_schedule
 from .plans import plan_decode, plan_mla_decode, plan_paged_decode, plan_paged_prefill, plan_prefill
@@ -31,7 +31,7 @@ if not INTERPRETED:
     for _kernel in (
         *(portable.decode.attend, portable.prefill.attend),
         *(hopper.decode.attend, hopper.prefill.attend),
-        *(order.order_tiles, deal.deal_tiles, append.append),
+        *(order.order_tiles, deal.deal_tiles, schedule.flush, append.append),
         *(combine.combine, combine.combine_hopper),
     ):
         _ = _kernel.cache_key

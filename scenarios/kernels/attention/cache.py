@@ -53,6 +53,10 @@ class Cache:
         return 0 if self.page_table is None else self.k.shape[1]
 
     @property
+    def requests(self) -> int:
+        return len(self.k if self.page_table is None else self.page_table)
+
+    @property
     def most_keys(self) -> int:
         """That a request can have."""
         return self.k.shape[1] * (1 if self.page_table is None else self.page_table.shape[1])
@@ -63,7 +67,7 @@ class Cache:
 
 
 class NewTokens(NamedTuple):
-    """What a decode stores in the cache: two tensors [B,Hkv,D], and their first two strides."""
+    """What a decode stores in the cache: K and V [tokens,Hkv,D], and their first two strides."""
 
     k: Any
     v: Any
@@ -98,11 +102,11 @@ def offset(strides, first, second, third):
 
 
 @triton.jit
-def load_new(new, request, head, k_lanes, v_lanes, DIM: tl.constexpr):
-    """A request's new key and value."""
-    request, head = request.to(tl.int64), head.to(tl.int64)
-    k_row = new.k + request * new.k_strides[0] + head * new.k_strides[1]
-    v_row = new.v + request * new.v_strides[0] + head * new.v_strides[1]
+def load_new(new, token, head, k_lanes, v_lanes, DIM: tl.constexpr):
+    """A new token's key and value."""
+    token, head = token.to(tl.int64), head.to(tl.int64)
+    k_row = new.k + token * new.k_strides[0] + head * new.k_strides[1]
+    v_row = new.v + token * new.v_strides[0] + head * new.v_strides[1]
     key = tl.load(k_row + k_lanes, mask=k_lanes < DIM, other=0.0)
     return key, tl.load(v_row + v_lanes, mask=v_lanes < DIM, other=0.0)
 

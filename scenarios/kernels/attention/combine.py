@@ -5,6 +5,8 @@ takes an even share of the pieces. Up to a warp's threads share a piece, so that
 there are, a thread loads a few of them at once and waits for memory only once.
 """
 
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -13,7 +15,7 @@ from triton.experimental.gluon import language as gl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from ..launch import Launch
-from . import chips
+from . import chips, group
 from .operands import Shape
 from .tasks import FIELDS, read_task
 from .tiles import Results, close_softmax, result_rows
@@ -23,16 +25,31 @@ _PIECE = tl.constexpr(8)  # columns
 _DEPTH = tl.constexpr(5)  # the parts that a thread loads at once; a warp's make one for each SM
 
 
-def launch(parts: Tensor, results: Results, shape: Shape) -> Launch:
-    """`parts` is a table of tasks."""
+class _Part(NamedTuple):
+    """The fields of a task that a merge reads."""
+
+    head: Any
+    first_row: Any
+    rows: Any
+    first_token: Any
+    parts: Any
+    first_part: Any
+    part: Any
+
+
+def launch(
+    parts: Tensor, results: Results, shape: Shape, columns: int = 1, merged: int | None = None
+) -> Launch:
+    """`parts` is a table of tasks. A decode kernel has `merged` those in up to that many parts."""
     chip = chips.chip_of(parts.device)
     return Launch(
         combine_hopper if chip.hopper else combine,
-        (parts.numel() // FIELDS.value, 1, 1),
+        (columns, parts.numel() // FIELDS.value, 1),
         parts.device,
         parts=parts,
         results=results,
         shape=shape,
+        MERGED=merged,
         num_stages=1,
         num_warps=_THREADS.value // chip.warp_size,
         **{"launch_pdl": True, "maxnreg": 64} if chip.hopper else {},
@@ -40,8 +57,8 @@ def launch(parts: Tensor, results: Results, shape: Shape) -> Launch:
 
 
 @triton.jit
-def combine(parts, results, shape):
-    task = read_task(parts, tl.program_id(0))
+def combine(parts, results, shape, MERGED: tl.constexpr):
+    task = _read_part(parts, shape, MERGED)
     for power in tl.static_range(6):
         if _needs(task, 1 << power):
             piece, lane = tl.arange(0, _THREADS >> power), tl.arange(0, 1 << power)
@@ -50,10 +67,13 @@ def combine(parts, results, shape):
 
 
 @gluon.jit
-def combine_hopper(parts, results, shape):
+def combine_hopper(parts, results, shape, MERGED: gl.constexpr):
     """The same with its layouts stated. Triton's own send each weight through shared memory."""
-    task = read_task(parts, gl.program_id(0))
-    gdc_wait()  # the attention kernel may still be running: so far only the schedule was read
+    task = _read_part(parts, shape, MERGED)
+    # The attention kernel may still be running: so far only the schedule was read. Idle programs
+    # make room at once, but one stays, so that this kernel cannot end before that one.
+    if (task.parts > 1) | (gl.program_id(0) + gl.program_id(1) == 0):
+        gdc_wait()
     gdc_launch_dependents()
     for power in gl.static_range(6):
         if _needs(task, 1 << power):
@@ -69,6 +89,25 @@ def _along(axis, lanes):
     warps = [_THREADS.value // 32, 1, 1]
     block = gl.BlockedLayout([1, 1, _PIECE.value], [32 // lanes, lanes, 1], warps, [2, 0, 1])
     return gl.SliceLayout(1 if axis == 0 else 0, gl.SliceLayout(1 if axis == 2 else 2, block))
+
+
+@triton.jit
+def _read_part(parts, shape, MERGED: tl.constexpr):
+    """In decode, the query heads of a column are a tile of one token."""
+    task = read_task(parts, tl.program_id(1))
+    if MERGED is None:
+        return task
+    else:  # noqa: RET505
+        column, first_cell = group.column(shape), tl.program_id(0) * tl.num_programs(1)
+        return _Part(
+            column.head,
+            column.rank * shape.BLOCK_M,
+            task.rows * shape.GROUP,
+            task.first_token,
+            tl.where(task.parts > MERGED, task.parts, 0),
+            first_cell + task.first_part,
+            first_cell + task.part,
+        )
 
 
 @triton.jit

@@ -16,7 +16,7 @@ from triton.language.extra.cuda import gdc_wait
 from .tasks import FIELDS, Task, read_task, write_task
 
 SPARE_TASKS = 4  # for each worker, beyond one for each tile
-_OVERLOAD = tl.constexpr(320)  # keys; a worker may go this far over its share to keep tiles whole
+_MOST_SLACK = tl.constexpr(1024)  # keys
 _COSTS = tl.constexpr(4096)  # read in one step
 _TILES = tl.constexpr(256)  # searched, or written, in one step
 
@@ -28,6 +28,8 @@ class Sharing(NamedTuple):
     BLOCK_M: Any
     BLOCK_N: Any
     SHORTEST_SPLIT: Any  # in keys
+    OVERLOAD: Any  # keys; a worker may go this far over its share to keep tiles whole
+    SLACK: Any  # and this many percent further, as it speeds up when others leave it bandwidth
     DEPENDENT: Any  # whether this kernel may start before the tiles are written
 
 
@@ -58,7 +60,8 @@ def deal_tiles(tables, sharing):
     for first in range(0, count, _COSTS):
         total += tl.sum(_costs(tables, first + tl.arange(0, _COSTS), count))
     share = tl.maximum(tl.cdiv(total, WORKERS), sharing.SHORTEST_SPLIT)
-    rounds, loads = _deal_rounds(tables, count, share + _OVERLOAD, worker, WORKERS)
+    limit = share + sharing.OVERLOAD + tl.minimum(share * sharing.SLACK // 100, _MOST_SLACK)
+    rounds, loads = _deal_rounds(tables, count, limit, worker, WORKERS)
     dealt = tl.minimum(rounds * WORKERS, count)
 
     # The rest of the tiles form a line, on which each worker has a stretch.
@@ -107,8 +110,13 @@ def _costs(tables, tile, count):
 
 @triton.jit
 def _in_round(round_, worker, WORKERS: tl.constexpr):
-    """The tile that a worker gets in a round."""
-    return round_ * WORKERS + tl.where(round_ % 2 == 0, worker, WORKERS - 1 - worker)
+    """The tile that a worker gets in a round.
+
+    After every second round the workers move on by the golden ratio. Otherwise the same ones would
+    get the long tiles of section after section, fall behind, and share no keys with the rest in L2.
+    """
+    seat = ((worker + round_ // 2 * (WORKERS * 618 // 1000)).to(tl.uint32) % WORKERS).to(tl.int32)
+    return round_ * WORKERS + tl.where(round_ % 2 == 0, seat, WORKERS - 1 - seat)
 
 
 @triton.jit

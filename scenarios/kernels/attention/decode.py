@@ -1,80 +1,65 @@
-"""The launches of decode: one query token a request, or a few.
+"""The launches of decode: one query token a request, or in MLA a few.
 
-A program serves one KV head's whole query group, so each key is read once. The batch's keys are
-shared evenly among the programs, whatever the requests' lengths. The grid is (column, worker): a
-column is a KV head, and all columns follow one schedule.
+A program serves one KV head's whole query group, so each key is read once. The grid is (column,
+worker): a column is a KV head, and all columns follow one schedule.
 """
 
+from typing import Any
+
 import torch
-import triton
 from torch import Tensor
 
 from ..launch import Launch
-from . import chips, group, merge, softmax
-from .cache import Cache, NewTokens
-from .decode_schedule import decode_segments
+from . import combine, config, group, merge, softmax, tiles
+from .cache import NewTokens
 from .hopper import decode as hopper
+from .layer import Layer
 from .operands import operands_of, shape_of
 from .plan import Plan
 from .portable import decode as portable
-from .variant import Variant
+from .schedule import Schedule
 
 
-def plan(
-    q: Tensor,  # [B,tokens*Hq,D]
-    cache: Cache,
-    lengths: tuple[int, ...],
-    out: Tensor,  # contiguous, like q but Dv wide
-    scale: float,
-    variant: Variant,
-    *,
-    new: tuple[Tensor, Tensor] | None = None,  # K and V [B,tokens*Hkv,D] of the last tokens
-    qv: Tensor | None = None,  # [B,tokens*Hq,Dv], with q's strides
-    tokens: int = 1,  # several need a single KV head, and no variant
-) -> Plan:
-    chip = chips.chip_of(q.device)
-    members = q.shape[1] // cache.heads
-    most_rows = group.PRODUCT_ROWS.value * (1 if qv is None else 2)  # MLA's groups are far larger
-    rows = min(max(4, triton.next_power_of_2(members)), most_rows)
-    scale *= cache.k_scale
-    columns = cache.heads * triton.cdiv(members, rows)
-    # Many tiny requests are all latency, which more programs hide better than a pipeline does.
-    are_tiny = max(lengths) <= 64 and columns * len(lengths) > chip.processors
-    are_tiny &= cache.block_dim <= 128 and new is None
-    plain = variant.is_plain and cache.is_plain and qv is None
-    if chip.hopper and plain and hopper.serves(cache) and not are_tiny:
+def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
+    q, cache, scale, variant, new, qv = layer
+    chosen, scale = step.config, scale * cache.k_scale
+    if chosen.hopper and not hopper.serves(layer):  # the schedule serves either kernel
+        chosen = config.portable_decode(layer, chosen.block_m)._replace(workers=chosen.workers)
+    rows = chosen.block_m
+    extra: dict[str, Any]
+    if chosen.hopper:
         path, kernel = "Hopper decode", hopper.attend
-        block, config = hopper.tuning(cache, rows, max(lengths))
-        programs, most_parts, slack = chip.processors, config["STEP"], 0.3
+        merged = max(1, min(16, 16384 // (rows * max(128, cache.block_dim))))  # as registers allow
+        extra = {"STAGES": chosen.stages, "STEP": merged, "launch_pdl": True}
     else:
         path, kernel = "portable decode", portable.attend
-        block, config = portable.tuning(chip, cache, rows)
-        config |= {"kv_scales": (cache.k_scale, cache.v_scale)}
-        config |= {"variant": variant.for_products(scale), "qv": qv, "TOKENS": tokens}
-        programs = chip.processors * (16 if are_tiny else 8) // config["num_warps"]
-        most_parts, slack = 4 * config["STEP"], 0.0
-    # The schedule ends at a request's first new token, so that no cut falls among the new ones.
-    schedule = decode_segments(
-        tuple(length - tokens + 1 for length in lengths),
-        max(1, programs // columns),
-        block,
-        variant.window,
-        variant.chunk,
-        slack,
-    )
-    shape = shape_of(cache, members, rows, block)
-    results, merges = merge.plan(out, schedule, cache.heads, shape, most_parts)
-    launch = Launch(
+        extra = {"STEP": max(1, min(4, 16384 // (rows * cache.block_v_dim)))}
+        merged = 4 * extra["STEP"]
+        extra |= {"variant": variant.for_products(scale), "num_stages": chosen.stages}
+        extra |= {"kv_scales": (cache.k_scale, cache.v_scale), "qv": qv}
+        extra |= {"TOKENS": new[0].shape[1] // cache.heads if new else 1}
+
+    tables, shape = step.tables, shape_of(cache, layer.group, rows, chosen.block_n)
+    columns = group.columns(cache.heads, layer.group, rows)
+    part_out = out.new_empty((len(tables.arrivals), rows, cache.v_dim), dtype=torch.float32)
+    part_lse = part_out.new_empty(part_out.shape[:2])
+    merges = []
+    if most_parts > merged:
+        results = tiles.Results(out, lse, part_out, part_lse, q.shape[-2], None)
+        merges.append(combine.launch(tables.parts, results, shape, columns, merged))
+    attend = Launch(
         kernel,
-        (columns, schedule.workers, 1),
+        (columns, chosen.workers, 1),
         q.device,
-        segments=torch.tensor(schedule.segments, dtype=torch.int32, device=q.device),
-        operands=operands_of(q, (q.stride(0), 0, q.stride(1)), cache),
+        tasks=tables.tasks,
+        operands=operands_of(q, (q.stride(0), 0, q.stride(-2)), cache),
         table_stride=cache.table_stride,
         new=new and NewTokens(*new, *(x.stride()[:2] for x in new)),
-        results=results,
+        results=merge.Results(out, lse, part_out, part_lse, tables.arrivals),
+        most_merged=merged if merges else chosen.workers,
         scale=softmax.in_base_2(scale),
         shape=shape,
-        **config,
+        num_warps=chosen.warps,
+        **extra,
     )
-    return Plan([launch, *merges], out, path)
+    return Plan([attend, *merges], out, path)

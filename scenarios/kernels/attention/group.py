@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from .tiles import LN_2
+
 # The rows of a program's matrix products: the least that they take, and the most that it serves.
 PRODUCT_ROWS = tl.constexpr(16)
 
@@ -22,6 +24,11 @@ class Column(NamedTuple):
     all_q_heads: Any  # of the whole model
 
 
+def columns(kv_heads: int, group: int, rows: int) -> int:
+    """The width of the grid, if a program serves up to `rows` query heads."""
+    return kv_heads * -(-group // rows)
+
+
 @triton.jit
 def column(shape):
     RANKS: tl.constexpr = (shape.GROUP + shape.BLOCK_M - 1) // shape.BLOCK_M
@@ -32,15 +39,19 @@ def column(shape):
 
 
 @triton.jit
-def load(q, strides, request, column, row, d, DIM: tl.constexpr):
-    """Queries from q [B,1,Hq,D], with zeros in the rows and lanes that only fill the tile."""
+def load(q, strides, token, column, row, d, DIM: tl.constexpr):
+    """Queries from q [tokens,Hq,D], with zeros in the rows and lanes that only fill the tile."""
     q_head = (column.first_q_head + row).to(tl.int64)
-    rows = q + request.to(tl.int64) * strides[0] + q_head * strides[2]
+    rows = q + token.to(tl.int64) * strides[0] + q_head * strides[2]
     return tl.load(rows + d, mask=(row < column.q_heads) & (d < DIM), other=0.0)
 
 
 @triton.jit
-def store(out, request, column, row, d, result, DIM: tl.constexpr):
-    """Results into a contiguous out [B,Hq,D]."""
-    rows = out + (request.to(tl.int64) * column.all_q_heads + column.first_q_head + row) * DIM
-    tl.store(rows + d, result.to(out.dtype.element_ty), mask=(row < column.q_heads) & (d < DIM))
+def store(results, token, column, row, d, result, lse, DIM: tl.constexpr):
+    """result [M,D] and its lse [M] in base 2, with their indices row [M] and d [1,D]."""
+    at = token.to(tl.int64) * column.all_q_heads + column.first_q_head + row
+    live = row < column.q_heads
+    target = results.out + at[:, None] * DIM + d
+    tl.store(target, result.to(target.dtype.element_ty), mask=live[:, None] & (d < DIM))
+    if results.lse is not None:
+        tl.store(results.lse + at, lse * LN_2, mask=live)

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import append, checks, schedule, tiled
+from . import checks, dispatch, schedule
 from .checks import require
 from .config import Config
+from .layer import Layer
 from .schedule import Layout, Schedule
-from .tiled import Layer
 
 
 def new_schedule(
@@ -22,18 +22,20 @@ def new_schedule(
     v_cache: Tensor,  # [pages,page_size,Hkv,Dv]
     page_table: Tensor,  # int32 [max_requests,max_pages]
     *,
+    decodes: bool = False,
     window: int | None = None,
     chunk: int | None = None,
     **options: int,
 ) -> Schedule:
     """An empty schedule for every layer like this one. The tensors' values are not read.
 
+    With `decodes`, no request has more than one token a step, and quicker kernels serve them.
     `options` are fields of `Config`.
     """
     checks.paged(q, k_cache, v_cache)
     cache = checks.paged_cache(q, k_cache, v_cache, page_table, 1.0, 1.0)
     layer = Layer(q, cache, 1.0, checks.variant(q, window, chunk, None, None))
-    return tiled.new_schedule(layer, True, options)
+    return dispatch.new_schedule(layer, True, decodes, options)
 
 
 def update_schedule(step: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> None:
@@ -62,11 +64,13 @@ def paged_attention(
     Returns [tokens,Hq,Dv], and with `return_lse` also the scores' log-sum-exp, fp32 [tokens,Hq].
     """
     require((new_k is None) == (new_v is None), "give both new_k and new_v, or neither")
-    shared = k_cache, v_cache, page_table, step.buffer, _fields(step), k_scale, v_scale
-    if new_k is not None:
-        torch.ops.sweeper.append(new_k, new_v, *shared)
+    inputs = q, k_cache, v_cache, page_table, step.buffer, _fields(step)
+    variant = k_scale, v_scale, softcap, sinks, scale
     out: Tensor
-    out, lse = torch.ops.sweeper.paged_attention(q, *shared, softcap, sinks, scale)
+    if new_k is None:
+        out, lse = torch.ops.sweeper.paged_attention(*inputs, *variant)
+    else:
+        out, lse = torch.ops.sweeper.append_and_attend(*inputs, *variant, new_k, new_v)
     return (out, lse) if return_lse else out
 
 
@@ -97,29 +101,7 @@ def _update_schedule(
         launch()
 
 
-@torch.library.custom_op("sweeper::append", mutates_args=["k_cache", "v_cache"])
-def _append(
-    new_k: Tensor,
-    new_v: Tensor,
-    k_cache: Tensor,
-    v_cache: Tensor,
-    page_table: Tensor,
-    buffer: Tensor,
-    fields: Sequence[int],
-    k_scale: float,
-    v_scale: float,
-) -> None:
-    step = _schedule(buffer, fields)
-    require(new_k.ndim == 3, f"new_k must be [tokens, heads, head_dim], not {list(new_k.shape)}")
-    checks.paged(new_k, k_cache, v_cache)
-    cache = checks.paged_cache(new_k, k_cache, v_cache, page_table, k_scale, v_scale)
-    checks.new_tokens(new_k, cache, new_k, new_v)
-    _check_layout(step, new_k, k_cache, page_table)
-    append.launch((new_k, new_v), cache, step)()
-
-
-@torch.library.custom_op("sweeper::paged_attention", mutates_args=())
-def _paged_attention(
+def _attend(
     q: Tensor,
     k_cache: Tensor,
     v_cache: Tensor,
@@ -131,33 +113,43 @@ def _paged_attention(
     softcap: float | None,
     sinks: Tensor | None,
     scale: float | None,
+    new_k: Tensor | None = None,
+    new_v: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     step = _schedule(buffer, fields)
     checks.paged(q, k_cache, v_cache)
     cache = checks.paged_cache(q, k_cache, v_cache, page_table, k_scale, v_scale)
     _check_layout(step, q, k_cache, page_table)
-    q_heads = step.layout.kv_heads * step.layout.group
-    require(q.shape[1] == q_heads, f"q has {q.shape[1]} heads, and the schedule is for {q_heads}")
+    new = None if new_k is None or new_v is None else (new_k, new_v)
+    if new:
+        checks.new_tokens(q, cache, *new)
     window, chunk = step.layout.window or None, step.layout.chunk or None
     variant = checks.variant(q, window, chunk, softcap, sinks)
+    layer = Layer(q, cache, checks.scale(q, scale), variant, new)
     out, lse = _results(q, k_cache, v_cache)
-    tiled.plan(Layer(q, cache, checks.scale(q, scale), variant), step, out, lse)()
+    dispatch.plan(layer, step, out, lse, step.most_parts(cache.most_keys))()
     return out, lse
 
 
-@_paged_attention.register_fake
 def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[Tensor, Tensor]:
     rows = q.shape[:2]
     return q.new_empty((*rows, v_cache.shape[3])), q.new_empty(rows, dtype=torch.float32)
 
 
-def _check_layout(step: Schedule, tokens: Tensor, k_cache: Tensor, page_table: Tensor) -> None:
+# The first is given no new tokens, so a compiler may take it that the caches stay as they are.
+for _name, _mutated in ("paged_attention", []), ("append_and_attend", ["k_cache", "v_cache"]):
+    _op = torch.library.custom_op(f"sweeper::{_name}", _attend, mutates_args=_mutated)
+    _op.register_fake(_results)
+
+
+def _check_layout(step: Schedule, q: Tensor, k_cache: Tensor, page_table: Tensor) -> None:
     """The host does not know the lengths, so the tensors must hold all that the schedule may."""
     layout = step.layout
     for what, given, made_for in (
-        ("tokens", len(tokens), layout.max_tokens),
+        ("tokens", len(q), layout.max_tokens),
+        ("query heads", q.shape[1], layout.kv_heads * layout.group),
         ("KV heads", k_cache.shape[2], layout.kv_heads),
         ("rows of page_table", len(page_table), layout.max_requests),
-        ("as its device", tokens.device, step.buffer.device),
+        ("as its device", q.device, step.buffer.device),
     ):
         require(given == made_for, f"the call has {given} {what}, and the schedule {made_for}")

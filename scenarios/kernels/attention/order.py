@@ -17,7 +17,6 @@ from .tasks import Task, write_task
 from .variant import first_key_jit
 
 PAIRS = 2048  # of a tile and a request, which a program compares in one step
-_TASK_COST = tl.constexpr(144)  # starting a task takes as long as this many keys
 
 
 class Batch(NamedTuple):
@@ -32,6 +31,8 @@ class Batch(NamedTuple):
     BLOCK_M: Any
     BLOCK_N: Any
     SECTION: Any  # in blocks of keys
+    TASK_COST: Any  # starting a task takes as long as this many keys
+    DECODES: Any  # whether a request of several tokens is padding
     DEPENDENT: Any  # whether the next kernel may start before this one ends
 
 
@@ -90,7 +91,7 @@ def order_tiles(
         )
         rank = _rank(batch, tile, own, blocks_before * batch.HEADS, requests, max_tokens, STEP)
         write_task(tables.tiles, rank, tile, number < count)
-        cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + _TASK_COST
+        cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + batch.TASK_COST
         tl.store(tables.costs + rank, cost, mask=number < count)
 
 
@@ -103,6 +104,8 @@ def _read_request(batch, index, requests, max_tokens):
     length = tl.load(batch.kv_lens + index, mask=live, other=0)
     shift = length - tokens if batch.CAUSAL else length
     is_sound = (tokens > 0) & (shift >= 0) & (first_token >= 0)
+    if batch.DECODES:
+        is_sound &= tokens == 1
     rows = tl.where(is_sound & (tokens <= max_tokens - first_token), tokens * batch.GROUP, 0)
     tiles = tl.cdiv(rows, batch.BLOCK_M)
     blocks = tl.cdiv(length - first_key_jit(shift, batch.window, batch.chunk), batch.BLOCK_N)

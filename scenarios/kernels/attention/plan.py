@@ -15,7 +15,7 @@ class Plan:
     launches: Sequence[Launch]
     out: Tensor
     path: str  # which attention kernel runs
-    scheduling: Sequence[Launch] = ()  # those that make its schedule, if the device does
+    scheduling: Sequence[Launch] = ()  # those that make its schedule
 
     def __call__(self) -> Tensor:
         for launch in self.launches:

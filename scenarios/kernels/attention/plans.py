@@ -1,17 +1,20 @@
-"""Attention on fixed tensors and lengths.
+"""Attention on fixed tensors and lengths, with the schedule and the kernels of ops.py.
 
-Each `plan_*` function checks its inputs, divides the work and allocates. It returns a closure that
+Each `plan_*` function checks its inputs, makes a schedule and allocates. It returns a closure that
 launches the kernels and returns the output. The closure reads the tensors' values afresh on every
 call and can be captured in a CUDA graph; lengths and page tables are fixed by the plan.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from . import append, checks, chips, decode, schedule, tiled
+from . import checks, dispatch, schedule
 from .cache import Cache
+from .layer import Layer
 from .plan import Plan
-from .tiled import Layer
 from .variant import Variant, first_key
 
 
@@ -25,6 +28,7 @@ def plan_decode(
     softcap: float | None = None,
     sinks: Tensor | None = None,
     scale: float | None = None,
+    **options: int,
 ) -> Plan:
     """One query token for each request, at its last position. Returns [B,1,Hq,Dv]."""
     checks.dense(q, k, v)
@@ -32,12 +36,9 @@ def plan_decode(
     variant = checks.variant(q, window, chunk, softcap, sinks)
     # All requests see the same positions, so a view does the work of the window and the chunk.
     first = first_key(k.shape[1] - 1, variant.window, variant.chunk)
-    cache, lengths = Cache(k[:, first:], v[:, first:]), (k.shape[1] - first,) * len(k)
-    variant = variant._replace(window=None, chunk=None)
-    layer = Layer(q, cache, checks.scale(q, scale), variant)
-    if _fills_tiles(layer, lengths):
-        return _tiled(layer, torch.arange(len(q) + 1), torch.tensor(lengths), True, {})
-    return decode.plan(q[:, 0], cache, lengths, _output(q, cache), layer.scale, variant)
+    cache = Cache(k[:, first:], v[:, first:])
+    layer = Layer(q, cache, checks.scale(q, scale), variant._replace(window=None, chunk=None))
+    return _plan(layer, None, torch.full((len(q),), cache.most_keys), options)
 
 
 def plan_prefill(
@@ -61,8 +62,8 @@ def plan_prefill(
     else:
         checks.require(window is None and chunk is None, "a window or a chunk needs causal=True")
     layer = Layer(q, Cache(k, v), checks.scale(q, scale), variant)
-    q_indptr = torch.arange(len(q) + 1, device=q.device) * q.shape[1]
-    return _tiled(layer, q_indptr, torch.full_like(q_indptr[1:], k.shape[1]), causal, options)
+    q_indptr = torch.arange(len(q) + 1) * q.shape[1]
+    return _plan(layer, q_indptr, torch.full((len(q),), k.shape[1]), options, causal)
 
 
 def plan_paged_decode(
@@ -81,6 +82,7 @@ def plan_paged_decode(
     scale: float | None = None,
     k_scale: float = 1.0,
     v_scale: float = 1.0,
+    **options: int,
 ) -> Plan:
     """Store each request's new token in the cache, and attend. Returns [B,Hq,Dv]."""
     checks.paged(q, k_cache, v_cache)
@@ -89,10 +91,7 @@ def plan_paged_decode(
     checks.requests(q, len(lengths))
     checks.new_tokens(q, cache, new_k, new_v)
     variant, scale = checks.variant(q, window, chunk, softcap, sinks), checks.scale(q, scale)
-    layer, new = Layer(q, cache, scale, variant), (new_k, new_v)
-    if _fills_tiles(layer, lengths):
-        return _tiled(layer, torch.arange(len(q) + 1), kv_lens, True, {}, new)
-    return decode.plan(q, cache, lengths, _output(q, cache), scale, variant, new=new)
+    return _plan(Layer(q, cache, scale, variant, (new_k, new_v)), None, kv_lens, options)
 
 
 def plan_paged_prefill(
@@ -118,7 +117,7 @@ def plan_paged_prefill(
     lengths = checks.lengths(kv_lens, page_table, k_cache.shape[1])
     checks.causal(checks.query_counts(q_indptr, len(lengths), len(q)), lengths)
     variant, scale = checks.variant(q, window, chunk, softcap, sinks), checks.scale(q, scale)
-    return _tiled(Layer(q, cache, scale, variant), q_indptr, kv_lens, True, options)
+    return _plan(Layer(q, cache, scale, variant), q_indptr, kv_lens, options)
 
 
 def plan_mla_decode(
@@ -131,6 +130,7 @@ def plan_mla_decode(
     scale: float,  # the model's own: `D ** -0.5` is right for none
     latent_dim: int = 512,
     kv_scale: float = 1.0,
+    **options: int,
 ) -> Plan:
     """Store each request's new tokens, and attend causally. Returns [B,Sq,Hq,latent_dim]."""
     checks.mla(q, kv_cache, new_kv, latent_dim)
@@ -141,34 +141,28 @@ def plan_mla_decode(
     checks.requests(q, len(lengths))
     checks.causal([tokens] * len(q), lengths)
     (qv, q_rotary), (new_v, new_k) = q.flatten(1, 2).split(widths, -1), new_kv.split(widths, -1)
-    out, scale = _output(q, cache), checks.positive("scale", scale)
-    return decode.plan(
-        q_rotary, cache, lengths, out, scale, Variant(), new=(new_k, new_v), qv=qv, tokens=tokens
-    )
+    layer = Layer(q_rotary, cache, checks.positive("scale", scale), Variant(), (new_k, new_v), qv)
+    # The schedule ends at a request's first new token, so that no cut falls among the new ones.
+    plan = _plan(layer, None, kv_lens - (tokens - 1), options)
+    return replace(plan, out=plan.out.unflatten(1, (tokens, -1)))
 
 
-def _fills_tiles(layer: Layer, lengths: tuple[int, ...]) -> bool:
-    """The decode kernels go through the keys once for every 16 heads of a group, and tiles once."""
-    is_large = layer.q.shape[-2] > 32 * layer.cache.heads and sum(lengths) >= 32768
-    return is_large and layer.fits_hopper and chips.chip_of(layer.q.device).hopper
-
-
-def _tiled(
+def _plan(
     layer: Layer,
-    q_indptr: Tensor,
+    q_indptr: Tensor | None,  # None in decode
     kv_lens: Tensor,
-    causal: bool,
-    options: dict[str, int],
-    new: tuple[Tensor, Tensor] | None = None,
+    options: Mapping[str, int],
+    causal: bool = True,
 ) -> Plan:
-    step = tiled.new_schedule(layer, causal, options)
-    lengths = (x.to(layer.q.device, torch.int32).contiguous() for x in (q_indptr, kv_lens))
-    plan = tiled.plan(layer, step, _output(layer.q, layer.cache))
-    appends = [append.launch(new, layer.cache, step)] if new else []
-    plan = Plan([*appends, *plan.launches], plan.out, plan.path, schedule.launches(step, *lengths))
-    plan.schedule()
-    return plan
-
-
-def _output(q: Tensor, cache: Cache) -> Tensor:
-    return q.new_empty((*q.shape[:-1], cache.v_dim))
+    q, cache = layer.q, layer.cache
+    step = dispatch.new_schedule(layer, causal, q_indptr is None, options)
+    lengths = torch.arange(len(q) + 1) if q_indptr is None else q_indptr, kv_lens
+    scheduling = schedule.launches(
+        step, *(x.to(q.device, torch.int32).contiguous() for x in lengths)
+    )
+    for launch in scheduling:
+        launch()
+    # A paged plan makes the launches that an engine's graph holds, which serve any lengths.
+    parts = step.most_parts_now() if cache.page_table is None else step.most_parts(cache.most_keys)
+    plan = dispatch.plan(layer, step, q.new_empty((*q.shape[:-1], cache.v_dim)), None, parts)
+    return replace(plan, scheduling=scheduling)

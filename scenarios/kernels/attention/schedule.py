@@ -1,6 +1,6 @@
 """A step's schedule: which worker takes which queries and keys. It is made on the device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -8,9 +8,9 @@ import triton.language as tl
 from torch import Tensor
 
 from ..launch import Launch
-from . import chips, deal, order
+from . import chips, deal, group, order
 from .config import Config
-from .tasks import FIELDS, Tables
+from .tasks import FIELDS, Tables, Task
 
 
 class Layout(NamedTuple):
@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     causal: int
     window: int  # 0 for none
     chunk: int
+    decodes: int  # 1 for the decode kernels, 0 for those on tiles
 
 
 class Schedule(NamedTuple):
@@ -35,12 +36,33 @@ class Schedule(NamedTuple):
     def tables(self) -> Tables:
         return Tables(*self.buffer.split(list(_sizes(self.layout, self.config))))
 
+    def most_parts(self, keys: int) -> int:
+        """Into which a tile of up to `keys` can be split, whatever the lengths."""
+        blocks = -(-keys // self.config.block_n)
+        shortest = -(-self.config.shortest_split // self.config.block_n)  # of the first and last
+        return max(1, min(self.config.workers, blocks - 2 * (shortest - 1)))
+
+    def most_parts_now(self) -> int:
+        """Into which a tile is split. This waits for the device."""
+        return int(Task(*self.tables.parts.view(-1, FIELDS.value).T).parts.max())
+
+
+def _tiling(layout: Layout, config: Config) -> tuple[int, int, int]:
+    """The KV heads, the group and the rows of a tile. All columns of a decode share their tasks."""
+    return (1, 1, 1) if layout.decodes else (layout.kv_heads, layout.group, config.block_m)
+
 
 def _sizes(layout: Layout, config: Config) -> Tables:
-    tiles = layout.max_tokens * layout.group // config.block_m + layout.max_requests
-    tiles = -(-tiles * layout.kv_heads // 4) * 4  # keeps every table aligned to 16 bytes
-    tasks, fields = tiles + deal.SPARE_TASKS * config.workers, FIELDS.value
-    return Tables(4, tiles, tiles * fields, tasks * fields, 2 * config.workers * fields)
+    heads, members, rows = _tiling(layout, config)
+    tiles = layout.max_requests + (0 if layout.decodes else layout.max_tokens * members // rows)
+    tiles = -(-tiles * heads // 4) * 4  # keeps the tables aligned to 16 bytes
+    tasks, parts, fields = (
+        tiles + deal.SPARE_TASKS * config.workers,
+        2 * config.workers,
+        FIELDS.value,
+    )
+    columns = group.columns(layout.kv_heads, layout.group, config.block_m) if layout.decodes else 0
+    return Tables(4, tiles, tiles * fields, tasks * fields, parts * fields, parts * columns)
 
 
 def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
@@ -52,17 +74,35 @@ def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
 def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Launch]:
     """Those that write the schedule for these lengths."""
     buffer, layout, config = schedule
-    chip = chips.chip_of(buffer.device)
+    chip, decodes = chips.chip_of(buffer.device), bool(layout.decodes)
+    heads, members, rows = _tiling(layout, config)
     cached_keys = chip.l2_bytes // 3 // layout.key_bytes  # a third of L2
-    fixed = bool(layout.causal), layout.kv_heads, layout.group, config.block_m, config.block_n
     batch = order.Batch(
         q_indptr,
         kv_lens,
         layout.window or None,
         layout.chunk or None,
-        *map(tl.constexpr, (*fixed, max(1, cached_keys // config.block_n), chip.hopper)),
+        **_constexprs(
+            CAUSAL=bool(layout.causal),
+            HEADS=heads,
+            GROUP=members,
+            BLOCK_M=rows,
+            BLOCK_N=config.block_n,
+            SECTION=1 if decodes else max(1, cached_keys // config.block_n),
+            TASK_COST=32 if decodes else 144,
+            DECODES=decodes,
+            DEPENDENT=chip.hopper,
+        ),
     )
-    sharing = config.workers, config.block_m, config.block_n, config.shortest_split, chip.hopper
+    sharing = _constexprs(
+        WORKERS=config.workers,
+        BLOCK_M=rows,
+        BLOCK_N=config.block_n,
+        SHORTEST_SPLIT=config.shortest_split,
+        OVERLOAD=192 if decodes else 320,
+        SLACK=30 if decodes and config.hopper else 0,
+        DEPENDENT=chip.hopper,
+    )
     step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
     max_tiles = len(tables.costs)
@@ -85,8 +125,21 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             (config.workers, 1, 1),
             buffer.device,
             tables=tables,
-            sharing=deal.Sharing(*map(tl.constexpr, sharing)),
+            sharing=deal.Sharing(**sharing),
             num_warps=8,
             **{"launch_pdl": True} if chip.hopper else {},
         ),
+        *[Launch(flush, (1, 1, 1), buffer.device)] * (decodes and config.hopper),
     ]
+
+
+@triton.jit
+def flush():
+    """The Hopper decode kernel reads its first task while the kernel before it may still run.
+
+    That is never `deal_tiles`, as this ordinary launch comes between, and waits for its writes.
+    """
+
+
+def _constexprs(**values: int) -> dict[str, Any]:
+    return {name: tl.constexpr(value) for name, value in values.items()}

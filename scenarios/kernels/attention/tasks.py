@@ -10,6 +10,7 @@ class Task(NamedTuple):
     """A tile of queries and a run of keys. In a kernel each field is an int32, or a block of them.
 
     The rows of a request's KV head are its queries, in the order (token, head of the group).
+    For the decode kernels a request is one tile of one row, which stands for all its heads.
     """
 
     request: Any
@@ -38,20 +39,16 @@ class Tables(NamedTuple):
     tiles: Any  # a task for each whole tile, in the order in which they are dealt
     tasks: Any  # worker w starts with task w
     parts: Any  # two for each worker: those of its tasks that share a tile
-
-
-@triton.jit
-def read_row(table, index, WIDTH: tl.constexpr):
-    at = table + index * WIDTH
-    fields = ()
-    for field in tl.static_range(WIDTH):
-        fields += (tl.load(at + field),)  # type: ignore[assignment]
-    return fields
+    arrivals: Any  # merge.py's counters, which are zero between calls
 
 
 @triton.jit
 def read_task(table, index):
-    return Task(*read_row(table, index, FIELDS))
+    at = table + index * FIELDS
+    fields = ()
+    for field in tl.static_range(FIELDS):
+        fields += (tl.load(at + field),)  # type: ignore[assignment]
+    return Task(*fields)  # type: ignore[call-arg]
 
 
 @triton.jit
@@ -62,6 +59,12 @@ def write_task(table, index, task, wanted):
 
 
 @triton.jit
-def first_task(tasks):
-    """The index of this program's first task, or -1 if it has none."""
-    return tl.where(read_task(tasks, tl.program_id(0)).rows > 0, tl.program_id(0), -1)
+def first_task(tasks, worker):
+    """The index of a worker's first task, or -1 if it has none."""
+    return tl.where(read_task(tasks, worker).rows > 0, worker, -1)
+
+
+@triton.jit
+def has_last_key(task):
+    """Whether a decode's task ends with its query's own key."""
+    return task.stop > task.shift

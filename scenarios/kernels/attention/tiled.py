@@ -1,56 +1,25 @@
-"""The launches of attention on tiles: the attention kernel that fits, and then the merge."""
+"""The launches of attention on tiles: the append, the attention kernel that fits, the merge."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..launch import Launch
-from . import combine, config, schedule, softmax
-from .cache import Cache
+from . import append, combine, config, softmax
 from .hopper import prefill as hopper
+from .layer import Layer
 from .operands import operands_of, shape_of
 from .plan import Plan
 from .portable import prefill as portable
-from .schedule import Layout, Schedule
+from .schedule import Schedule
 from .tiles import Results
-from .variant import Variant
 
 
-class Layer(NamedTuple):
-    """The inputs of one call."""
-
-    q: Tensor  # [B,Sq,Hq,D] if the cache is dense, and otherwise [tokens,Hq,D]
-    cache: Cache
-    scale: float
-    variant: Variant
-
-    @property
-    def fits_hopper(self) -> bool:
-        is_plain = self.variant._replace(sinks=None).is_plain
-        return is_plain and hopper.serves(self.q, self.cache)
-
-
-def new_schedule(layer: Layer, causal: bool, options: dict[str, int]) -> Schedule:
-    """For up to as many tokens as q has, and as many requests as the cache."""
-    q, cache, _, variant = layer
-    layout = Layout(
-        max_tokens=q.shape[:-2].numel(),
-        max_requests=len(cache.k if cache.page_table is None else cache.page_table),
-        kv_heads=cache.heads,
-        group=q.shape[-2] // cache.heads,
-        key_bytes=(cache.dim + cache.v_dim) * cache.k.element_size(),
-        causal=int(causal),
-        window=variant.window or 0,
-        chunk=variant.chunk or 0,
-    )
-    return schedule.allocate(layout, config.choose(cache, layer.fits_hopper, options), q.device)
-
-
-def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -> Plan:
-    q, cache, scale, variant = layer
+def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
+    q, cache, scale, variant, new, _ = layer
     chosen, scale = step.config, scale * cache.k_scale
-    if chosen.hopper and not layer.fits_hopper:  # the schedule serves either kernel
+    if chosen.hopper and not hopper.serves(layer):  # the schedule serves either kernel
         chosen = config.portable(cache)._replace(block_m=chosen.block_m, workers=chosen.workers)
     extra: dict[str, Any]
     if chosen.hopper:
@@ -81,4 +50,6 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None = None) -
         num_warps=chosen.warps,
         **extra,
     )
-    return Plan([attend, combine.launch(tables.parts, results, shape)], out, path)
+    appends = [append.launch(new, cache, step)] if new else []
+    merges = [combine.launch(tables.parts, results, shape)] if most_parts > 1 else []
+    return Plan([*appends, attend, *merges], out, path)

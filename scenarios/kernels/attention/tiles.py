@@ -7,7 +7,7 @@ import triton.language as tl
 
 from .variant import absorb_sinks
 
-_LN_2 = tl.constexpr(0.6931471805599453)
+LN_2 = tl.constexpr(0.6931471805599453)
 
 
 class Results(NamedTuple):
@@ -57,7 +57,7 @@ def close_softmax(results, task, is_whole, row, live, row_max, row_sum, shape):
         at = results.part_lse + task.part * shape.BLOCK_M + row
         tl.store(at, row_max + tl.log2(row_sum), mask=live)
     elif results.lse is not None:
-        lse = (row_max + tl.log2(row_sum)) * _LN_2
+        lse = (row_max + tl.log2(row_sum)) * LN_2
         tl.store(results.lse + result_rows(results, task, is_whole, row, shape), lse, mask=live)
     return tl.where(row_sum == 0, 0.0, rescale / row_sum)  # a row may see no key of a part
 

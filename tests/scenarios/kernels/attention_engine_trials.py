@@ -17,20 +17,22 @@ def ints(values, device):
     return torch.tensor(values, dtype=torch.int32, device=device)
 
 
-def scheduled(device, requests, kv_heads, group, workers, **mask):
+def scheduled(device, requests, kv_heads, group, workers, **keywords):
     """Each worker's tasks, found as a kernel finds them, and the table of parts."""
     tokens, keys = zip(*requests, strict=True)
     like = {"dtype": torch.float16, "device": device}
     q = torch.empty(sum(tokens) + 1, kv_heads * group, 64, **like)
     cache, table = torch.empty(1, 1, kv_heads, 64, **like), ints([[0]] * len(keys), device)
-    sizes = {"workers": workers, "block_m": 128, "block_n": 128}
-    step = attention.new_schedule(q, cache, cache, table, **mask, **sizes)
+    sizes = {"workers": workers, "block_m": 16 if "decodes" in keywords else 128, "block_n": 128}
+    step = attention.new_schedule(q, cache, cache, table, **keywords, **sizes)
     step.buffer.random_(1, 99)  # as an earlier step may have left it
     attention.update_schedule(step, ints([0, *accumulate(tokens)], device), ints(keys, device))
     tasks, parts = (
         [Task(*row) for row in x.view(-1, len(Task._fields)).tolist()]
         for x in (step.tables.tasks, step.tables.parts)
     )
+    most_parts = step.most_parts(max(keys))
+    assert all(part.parts <= most_parts for part in parts), "the merge might not be launched"
     lists = [[task] if task.rows else [] for task in tasks[:workers]]
     for mine in lists:
         while mine and mine[-1].following >= 0:
@@ -63,9 +65,13 @@ class Request:
 
 
 class Server:
-    """Requests arrive, are prefilled in chunks, decode with and without drafts, and leave."""
+    """Requests arrive, are prefilled in chunks, decode with and without drafts, and leave.
 
-    def __init__(self, seed, slots, max_tokens, longest, page_size):
+    With `decodes` they arrive prefilled, as from another server, and take one token a step.
+    """
+
+    def __init__(self, seed, slots, max_tokens, longest, page_size, decodes=False):
+        self.decodes = decodes
         self.rng, self.requests = random.Random(seed), [None] * slots
         self.max_tokens, self.longest, self.page_size = max_tokens, longest, page_size
         self.width = -(-longest // page_size)
@@ -81,10 +87,11 @@ class Server:
             if request is None and rng.random() < 0.3:
                 prompt = int((self.longest - 1) ** rng.random())
                 request = Request(prompt, min(prompt + rng.randint(1, 60), self.longest))
+                request.length = prompt * self.decodes
             self.requests[slot], count = request, 0
             if request:
                 wanted = max(request.prompt - request.length, rng.choice([0, 1, 1, 1, 4]))
-                count = min(wanted, request.final - request.length, budget)
+                count = min(wanted, request.final - request.length, 1 if self.decodes else budget)
                 budget, request.length = budget - count, request.length + count
                 while len(request.pages) * self.page_size < request.length:
                     request.pages.append(self.free_pages.pop())
@@ -105,13 +112,16 @@ def serve(device, heads, steps, layers, sizes, how="graph", options=None, **vari
     `sizes` are its slots, its most tokens a step, its longest request and its page size.
     """
     torch.manual_seed(0)
-    server, like = Server(4, *sizes), {"dtype": heads.dtype, "device": device}
+    decodes = (options or {}).get("decodes", False)
+    server, like = Server(4, *sizes, decodes), {"dtype": heads.dtype, "device": device}
     slots, max_tokens, _, page_size = sizes
     q = torch.zeros(layers, max_tokens, heads.q, heads.dim, **like)
     new = torch.zeros(layers, 2, max_tokens, heads.kv, heads.dim, **like)
     pool = (len(server.free_pages), page_size, heads.kv, heads.dim)
-    caches = [[torch.full(pool, JUNK, **like) for _ in "kv"] for _ in range(layers)]
     expected = torch.full((layers, 2, *pool), JUNK, **like)
+    if decodes:
+        expected.normal_()
+    caches = [[x.clone() for x in layer] for layer in expected]
     table = ints(server.table(), device)
     q_indptr, kv_lens = ints([0] * (slots + 1), device), ints([0] * slots, device)
     if variant.get("sinks"):
@@ -175,19 +185,21 @@ def captured(function):
     return lambda: (graph.replay(), results)[1]
 
 
-def opcheck(device):
+def opcheck(device, decodes):
     """Returns the ops that passed."""
     like = {"dtype": torch.float16, "device": device}
-    q, new_k, new_v = (torch.randn(5, heads, 64, **like) for heads in (4, 2, 2))
+    bounds = [0, 1, 2] if decodes else [0, 4, 5]
+    q, new_k, new_v = (torch.randn(bounds[-1], heads, 64, **like) for heads in (4, 2, 2))
     k, v = (torch.randn(4, 8, 2, 64, **like) for _ in "kv")
-    table, lengths = ints([[0, 3], [2, 1]], device), (ints([0, 4, 5], device), ints([9, 3], device))
-    step = attention.new_schedule(q, k, v, table)
+    table, lengths = ints([[0, 3], [2, 1]], device), (ints(bounds, device), ints([9, 3], device))
+    step = attention.new_schedule(q, k, v, table, decodes=decodes)
     attention.update_schedule(step, *lengths)
     schedule = step.buffer, [*step.layout, *step.config]
+    inputs = q, k, v, table, *schedule, 1.0, 1.0, None, None, None
     calls = {
         "update_schedule": (*schedule, *lengths),
-        "append": (new_k, new_v, k, v, table, *schedule, 1.0, 1.0),
-        "paged_attention": (q, k, v, table, *schedule, 1.0, 1.0, None, None, None),
+        "append_and_attend": (*inputs, new_k, new_v),
+        "paged_attention": inputs,
     }
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)

@@ -7,10 +7,7 @@ import yaml
 
 pytest.importorskip("triton")
 
-from sweeper.scenarios.backends import triton_attention
-from sweeper.scenarios.kernels.attention import checks, chips, decode_schedule
 from tests.entries import backends
-from tests.scenarios.attention.support import case
 
 ENTRY = Path(__file__).parents[3] / "conf/backend/triton_attention.yaml"
 SMALL = "model.q_heads=4 model.kv_heads=2 model.head_dim=32 model.v_head_dim=16"
@@ -55,20 +52,20 @@ def test_variants_pass_the_check_in_the_interpreter(cli, words):
     assert_all_ok(cli.sweep(*words, env={"TRITON_INTERPRET": "1"}))
 
 
-def test_the_options_of_the_kernels_can_be_swept(cli):
+@pytest.mark.parametrize("shape", ["scenario=prefill q_len=20", "scenario=decode context=20"])
+def test_the_options_of_the_kernels_can_be_swept(cli, shape):
     prepare = yaml.safe_load(ENTRY.read_text())["triton"]["prepare"]["dense_attention"]
-    words = "scenario=prefill", "model.q_heads=2", "model.kv_heads=1", "model.head_dim=16"
-    words += "batch=1", "q_len=20", "options.block_n=16,48", "check_only=true"
+    words = *shape.split(), "model.q_heads=2", "model.kv_heads=1", "model.head_dim=16"
+    words += "batch=1", "options.block_n=16,48", "check_only=true"
     on_cpu = backends({"name": "ours", "prepare": prepare})
     rows = cli.sweep(*words, on_cpu, env={"TRITON_INTERPRET": "1"}).rows.set_index("backend")
     assert rows.status["ours[block_n=16]"] == "ok"
     assert "block_n must be one of" in rows.reason["ours[block_n=48]"]
 
 
-def test_our_planning_is_not_served_from_the_cache_of_schedules(monkeypatch):
-    monkeypatch.setattr(checks, "INTERPRETED", True)
-    monkeypatch.setattr(chips, "INTERPRETED", True)
-    monkeypatch.setattr(chips, "chip_of", chips.chip_of.__wrapped__)
-    triton_attention.dense(case("decode", context=9).problem).plan()
-    info = decode_schedule.decode_segments.cache_info()
-    assert (info.hits, info.misses) == (0, 1)
+@pytest.mark.gpu
+def test_the_schedule_is_timed_in_a_graph_or_eagerly_as_the_calls_are(cli):
+    words = "scenario=paged_decode,paged_prefill", "batch=2", "context=300", "q_len=20"
+    finished = cli.sweep(*words, "mode=graph,eager", "backends=[triton]", device="cuda")
+    assert_all_ok(finished)
+    assert list(finished.rows.plan_us > 0) == [True] * 4

@@ -141,6 +141,8 @@ def h100(cpu_allowed, monkeypatch):
         ({"workers": 0}, "workers must be a whole number from 1 to 1023, not 0"),
         ({"block_m": 64}, "hopper=0 chooses the portable one"),
         ({"hopper": 1, "window": 4}, "does not serve these inputs"),
+        ({"decodes": True, "block_m": 32}, "block_m must be one of 4, 8, 16, not 32"),
+        ({"decodes": True, "block_n": 32}, "decode kernel takes a block_n of 64 to 256"),
     ],
 )
 def test_option_refusals(h100, options, reason):
@@ -153,7 +155,7 @@ def test_option_refusals(h100, options, reason):
     ("change", "reason"),
     [
         ({"q": half(4, 2, 64)}, "the call has 4 tokens, and the schedule 3"),
-        ({"q": half(3, 4, 64)}, "q has 4 heads, and the schedule is for 2"),
+        ({"q": half(3, 4, 64)}, "the call has 4 query heads, and the schedule 2"),
         ({"page_table": ints([0], [1])}, "2 rows of page_table, and the schedule 1"),
         ({"new_k": half(3, 1, 64)}, "both new_k and new_v"),
         ({"new_k": half(3, 1, 64), "new_v": half(3, 1, 32)}, r"new_v must be \[3, 1, 64\]"),

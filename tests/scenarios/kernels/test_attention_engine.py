@@ -19,18 +19,30 @@ def test_a_small_server(run, variant):
     assert run(trials.serve, Heads(3, 1, 16), 6, 1, SMALL, options=FINE, **variant) > 0
 
 
+@pytest.mark.parametrize("variant", [{}, {"window": 600, "sinks": True}], ids=str)
+def test_a_small_server_of_decodes(run, variant):
+    options = {"decodes": True, "workers": 3}
+    assert (
+        run(trials.serve, Heads(18, 1, 64), 8, 1, (4, 4, 1500, 5), options=options, **variant) > 0
+    )
+
+
 def test_a_step_compiles_as_one_graph(run):
     heads = Heads(2, 1, 64, torch.float16)
     assert run(trials.serve, heads, 5, 2, SMALL, "compile", FINE) > 0
 
 
-def test_the_ops_pass_opcheck(run):
-    assert run(trials.opcheck) == ["update_schedule", "append", "paged_attention"]
+@pytest.mark.parametrize("decodes", [False, True])
+def test_the_ops_pass_opcheck(run, decodes):
+    passed = run(trials.opcheck, decodes)
+    assert passed == ["update_schedule", "append_and_attend", "paged_attention"]
 
 
 @pytest.mark.gpu
-def test_one_graph_serves_a_thousand_steps():
-    assert trials.serve("cuda", Heads(16, 2, 128), 1000, 3, (12, 640, 9000, 16)) > 100
+@pytest.mark.parametrize("decodes", [False, True])
+def test_one_graph_serves_a_thousand_steps(decodes):
+    sizes, options = (12, 12 if decodes else 640, 9000, 16), {"decodes": decodes}
+    assert trials.serve("cuda", Heads(16, 2, 128), 1000, 3, sizes, options=options) > 100
 
 
 @pytest.mark.gpu
@@ -46,5 +58,7 @@ def test_one_graph_serves_a_thousand_steps():
     ],
     ids=str,
 )
-def test_servers_of_other_models(heads, variant):
-    assert trials.serve("cuda", heads, 80, 1, (12, 300, 6000, 16), **variant) > 0
+@pytest.mark.parametrize("decodes", [False, True])
+def test_servers_of_other_models(heads, variant, decodes):
+    options = {"decodes": decodes}
+    assert trials.serve("cuda", heads, 80, 1, (12, 300, 6000, 16), options=options, **variant) > 0

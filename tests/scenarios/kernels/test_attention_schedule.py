@@ -87,3 +87,32 @@ def test_tiles_that_run_together_share_their_keys(run):
     (tasks,), _ = run(scheduled, [(48, 400_000)], 3, 8, 1)
     order = [(head, row) for head in range(3) for row in (256, 128, 0)]
     assert [(task.head, task.first_row) for task in tasks] == order
+
+
+def test_workers_change_seats_so_that_none_gets_the_long_tiles_of_every_section(run):
+    lists, _ = run(scheduled, [(1, 100)] * 100, 1, 1, 10)
+    for tasks in lists:
+        assert len({task.request % 20 for task in tasks[::2]}) == 5
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_decode_kernels_get_each_request_once_for_all_heads(run, seed):
+    rng = random.Random(seed)
+    lengths = [rng.randint(1, rng.choice([300, 20_000])) for _ in range(rng.choice([2, 30]))]
+    requests = [(rng.choice([0, 1, 1, 1]), length) for length in lengths]
+    workers, mask = rng.choice([1, 5, 16]), rng.choice([{}, {"window": 700}, {"chunk": 999}])
+    lists, parts = run(scheduled, requests, 3, 7, workers, decodes=True, **mask)
+    assert_covered(lists, parts, requests, 1, 1, **mask)
+    for tasks in lists:  # the Hopper kernel has one barrier for each kind of part
+        begins = [task.part == task.first_part for task in tasks if task.parts > 1]
+        assert len(set(begins)) == len(begins)
+
+
+def test_among_decodes_a_request_of_several_tokens_is_padding(run):
+    lists, _ = run(scheduled, [(1, 9), (2, 9), (1, 5)], 1, 4, 2, decodes=True)
+    assert [[(t.request, t.first_token) for t in tasks] for tasks in lists] == [[(0, 0)], [(2, 3)]]
+
+
+def test_decodes_stay_whole_when_that_is_even_enough(run):
+    lists, _ = run(scheduled, [(1, n) for n in range(1024, 2048, 32)], 1, 4, 16, decodes=True)
+    assert {task.parts for tasks in lists for task in tasks} == {1}

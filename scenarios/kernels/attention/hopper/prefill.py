@@ -9,7 +9,6 @@ a task's first step.
 
 from typing import Any
 
-from torch import Tensor
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
@@ -17,7 +16,8 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from ..cache import Cache, locate
-from ..tasks import first_task, read_task
+from ..layer import Layer
+from ..tasks import FIELDS, first_task, read_task
 from ..tiles import close_softmax, has_row, query_of, store_result
 from . import smem_pipeline as smem
 from . import wgmma
@@ -28,11 +28,13 @@ BLOCK_M = gl.constexpr(2 * ROWS.value)
 _LAG = gl.constexpr(8.0)  # in base 2: a weight is at most 256, which fp16 holds
 
 
-def serves(q: Tensor, cache: Cache) -> bool:
+def serves(layer: Layer) -> bool:
+    cache = layer.cache
     if cache.page_table is not None and cache.k.stride() != cache.v.stride():
         return False  # the producer has registers for one set of offsets
-    is_aligned = all(map(smem.addressable, (q, cache.k, cache.v)))
-    return cache.is_plain and cache.block_dim >= 64 and is_aligned
+    is_aligned = all(map(smem.addressable, (layer.q, cache.k, cache.v)))
+    is_plain = cache.is_plain and layer.variant._replace(sinks=None).is_plain and layer.qv is None
+    return is_plain and cache.block_dim >= 64 and is_aligned
 
 
 def tensor_maps(cache: Cache, block_n: int) -> dict[str, Any]:
@@ -50,6 +52,8 @@ def attend(
     tasks, operands, table_stride, k_map, v_map, results, scale, shape, STAGES: gl.constexpr
 ):
     dtype: gl.constexpr = operands.q.dtype.element_ty
+    for field in gl.static_range(0, FIELDS, 6):  # brings the first task into L2 in time
+        gl.load(tasks + gl.program_id(0) * FIELDS + field, volatile=True)
     q_pipe = smem.allocate(dtype, 2, ROWS, shape.BLOCK_D, CONSUMERS=1)  # a slot for each consumer
     kv_pipe = smem.allocate(dtype, STAGES, shape.BLOCK_N, shape.BLOCK_D, CONSUMERS=2)
     gdc_wait()  # the kernel before may still be running, and may be the schedule's
@@ -70,7 +74,7 @@ def _produce(q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape
     lane = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
     smem.fill_nothing(kv_pipe, 0)  # tile 0 stays blank: see `_consume`
     m, n = gl.to_tensor(0), gl.to_tensor(1)  # the tiles of Q, and of K and V, so far
-    index = first_task(tasks)
+    index = first_task(tasks, gl.program_id(0))
     while index >= 0:
         task = read_task(tasks, index)
         for half in gl.static_range(2):
@@ -116,7 +120,7 @@ def _consume(q_pipe, kv_pipe, tasks, results, scale, shape, HALF: gl.constexpr):
     row_sum = gl.zeros_like(row_max)
     m = gl.to_tensor(HALF)  # this task's tile of Q
     n = gl.to_tensor(0)  # the tile of V that the `packed` weights are waiting for
-    previous, index = gl.program_id(0), first_task(tasks)
+    previous, index = gl.program_id(0), first_task(tasks, gl.program_id(0))
     while index >= 0:
         queries = smem.take(q_pipe, m)
         if Q_IN_REGISTERS:

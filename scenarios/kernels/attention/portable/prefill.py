@@ -21,7 +21,7 @@ def attend(tasks, operands, table_stride, results, scale, v_scale, variant, shap
     LOCAL: tl.constexpr = variant.window is not None or variant.chunk is not None
     dtype: tl.constexpr = operands.q.dtype.element_ty
     row = tl.arange(0, shape.BLOCK_M)
-    index = first_task(tasks)
+    index = first_task(tasks, tl.program_id(0))
     while index >= 0:
         task = read_task(tasks, index)
         token, q_head = query_of(task, row, shape)
