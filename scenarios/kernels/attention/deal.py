@@ -126,12 +126,12 @@ def _deal_rounds(tables, count, limit, worker, WORKERS: tl.constexpr):
     loads = tl.zeros(worker.shape, tl.int64)
     rounds, tried = tl.zeros([], tl.int32), tl.zeros([], tl.int32)
     while (rounds == tried) & (tried * WORKERS < count):
-        round_ = tried + tl.arange(0, STEP)[None, :]
-        tile = _in_round(round_, worker[:, None], WORKERS)
-        costs = _costs(tables, tl.where(worker[:, None] < WORKERS, tile, count), count)
-        fits = (loads[:, None] + tl.cumsum(costs, 1) <= limit) & (round_ * WORKERS < count)
-        rounds += tl.min(tl.sum(fits.to(tl.int32), 1))
-        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 1)
+        round_ = tried + tl.arange(0, STEP)[:, None]  # a thread holds all of a worker's rounds
+        tile = _in_round(round_, worker[None, :], WORKERS)
+        costs = _costs(tables, tl.where(worker[None, :] < WORKERS, tile, count), count)
+        fits = (loads[None, :] + tl.cumsum(costs, 0) <= limit) & (round_ * WORKERS < count)
+        rounds += tl.min(tl.sum(fits.to(tl.int32), 0))
+        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 0)
         tried += STEP
     return rounds, loads
 

@@ -59,10 +59,10 @@ def order_tiles(
     for first in range(0, requests, STEP):
         other = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens)
         tiles = other.tiles * batch.HEADS
-        is_before = (count + tl.cumsum(tiles, 0))[:, None] <= number[None, :]
-        request += tl.sum(is_before.to(tl.int32), 0)
-        first_number += tl.sum(tl.where(is_before, tiles[:, None], 0), 0)
-        blocks_before += tl.sum(tl.where(is_before, other.shared_blocks[:, None], 0), 0)
+        is_before = (count + tl.cumsum(tiles, 0))[None, :] <= number[:, None]
+        request += tl.sum(is_before.to(tl.int32), 1)
+        first_number += tl.sum(tl.where(is_before, tiles[None, :], 0), 1)
+        blocks_before += tl.sum(tl.where(is_before, other.shared_blocks[None, :], 0), 1)
         count += tl.sum(tiles)
     count = tl.where(count <= max_tiles, count, 0)  # more come only of a q_indptr that falls
     if tl.program_id(0) == 0:
@@ -124,13 +124,13 @@ def _rank(batch, tile, own, blocks_before, requests, max_tokens, STEP: tl.conste
     position = tile.shift * batch.GROUP + tile.first_row
     own_earlier = _heads_before(section, blocks_before, own.shared_blocks, batch.HEADS)
     rank = tile.head - tl.where(is_last, 0, own_earlier)
-    opens, shares = section[None, :], ~is_last[None, :]
+    opens, shares = section[:, None], ~is_last[:, None]
     line = 0
     for first in range(0, requests, STEP):
         index = first + tl.arange(0, STEP)
         other = _read_request(batch, index, requests, max_tokens)
-        blocks, tiles = other.shared_blocks[:, None], other.tiles[:, None]
-        begin = line + (tl.cumsum(other.shared_blocks, 0)[:, None] - blocks) * batch.HEADS
+        blocks, tiles = other.shared_blocks[None, :], other.tiles[None, :]
+        begin = line + (tl.cumsum(other.shared_blocks, 0)[None, :] - blocks) * batch.HEADS
         if first + STEP < requests:
             line += tl.sum(other.shared_blocks) * batch.HEADS
         # The other's heads in earlier sections, and those up to the end of this one.
@@ -138,10 +138,10 @@ def _rank(batch, tile, own, blocks_before, requests, max_tokens, STEP: tl.conste
         earlier = tl.where(shares, earlier, tl.where(tiles > 1, batch.HEADS, 0))
         through = _heads_before(opens + batch.SECTION, begin, blocks, batch.HEADS)
         through = tl.where(shares, through, batch.HEADS)
-        wins_ties = (index[:, None] < tile.request[None, :]).to(tl.int32)
-        ahead = position[None, :] - wins_ties - other.shift[:, None] * batch.GROUP
+        wins_ties = (index[None, :] < tile.request[:, None]).to(tl.int32)
+        ahead = position[:, None] - wins_ties - other.shift[None, :] * batch.GROUP
         behind = tl.minimum(tl.maximum(ahead + batch.BLOCK_M, 0) // batch.BLOCK_M, tiles)
-        rank += tl.sum(earlier * tiles + (through - earlier) * (tiles - behind), 0)
+        rank += tl.sum(earlier * tiles + (through - earlier) * (tiles - behind), 1)
     return rank
 
 

@@ -23,7 +23,7 @@ def test_a_small_server(run, variant):
 def test_a_small_server_of_decodes(run, variant):
     options = {"decodes": True, "workers": 3}
     assert (
-        run(trials.serve, Heads(18, 1, 64), 8, 1, (4, 4, 1500, 5), options=options, **variant) > 0
+        run(trials.serve, Heads(18, 1, 64), 8, 1, (3, 3, 3000, 5), options=options, **variant) > 0
     )
 
 
