@@ -32,7 +32,8 @@ def new_schedule(layer: Layer, causal: bool, decodes: bool, options: Mapping[str
 
 def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
     """No tile's keys are split into more than `most_parts`, which may spare the merge's launch."""
-    return (decode if step.layout.decodes else tiled).plan(layer, step, out, lse, most_parts)
+    make = decode.plan if step.layout.decodes else tiled.plan
+    return make(layer, step, out, lse, most_parts)
 
 
 def _fills_tiles(layer: Layer) -> bool:

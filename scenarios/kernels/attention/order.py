@@ -2,7 +2,7 @@
 
 Long tiles go first, so that short ones fill the gaps at the end. That order holds within a section:
 a run of KV heads whose keys fit in L2, so that the tiles that run together share them there.
-Requests of one tile share no keys, and make up the last section.
+Requests of one tile for each head, such as decodes, share no keys. These singles come last.
 
 Nothing is sorted by moving it. Each tile counts the tiles that go before it, request by request.
 """
@@ -17,6 +17,7 @@ from .tasks import Task, write_task
 from .variant import first_key_jit
 
 PAIRS = 2048  # of a tile and a request, which a program compares in one step
+SINGLES = tl.constexpr(8)
 
 
 class Batch(NamedTuple):
@@ -49,50 +50,82 @@ class _Request(NamedTuple):
 def order_tiles(
     tables, batch, requests, max_tokens, max_tiles, TILES: tl.constexpr, STEP: tl.constexpr
 ):
-    """A program takes TILES tiles, and compares them with STEP requests at a time."""
+    """The first programs take SINGLES requests each, and the others TILES of the shared tiles.
+
+    They compare those with STEP requests at a time.
+    """
     if batch.DEPENDENT:
         gdc_launch_dependents()
-    # Tiles are numbered by request, then by row, then by KV head. Find the request of each.
-    number = tl.program_id(0) * TILES + tl.arange(0, TILES)
-    request, first_number, blocks_before = number * 0, number * 0, number * 0
-    count = 0
+    count, shared = 0, 0
+    for first in range(0, requests, STEP):
+        tiles = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens).tiles
+        count += tl.sum(tiles) * batch.HEADS
+        shared += tl.sum(tl.where(tiles > 1, tiles, 0)) * batch.HEADS
+    for_singles = tl.cdiv(requests, SINGLES)
+    # Too many tiles come only of a q_indptr that falls.
+    fits = (count <= max_tiles) & (shared <= (tl.num_programs(0) - for_singles) * TILES)
+    if tl.program_id(0) == 0:
+        tl.store(tables.tile_count, tl.where(fits, count, 0))
+    first_number = (tl.program_id(0) - for_singles) * TILES
+    if fits & (first_number < 0):
+        _place_singles(tables, batch, shared, requests, max_tokens, STEP)
+    elif fits & (first_number < shared):
+        number = tl.minimum(first_number + tl.arange(0, TILES), shared - 1)
+        _place_shared(tables, batch, number, requests, max_tokens, STEP)
+
+
+@triton.jit
+def _place_singles(tables, batch, shared, requests, max_tokens, STEP: tl.constexpr):
+    """Requests of one tile follow the `shared` tiles, the longest first, with all their heads."""
+    request = tl.program_id(0) * SINGLES + tl.arange(0, SINGLES)[:, None]
+    own = _read_request(batch, request, requests, max_tokens)
+    before = request * 0
+    for first in range(0, requests, STEP):
+        index = first + tl.arange(0, STEP)[None, :]
+        other = _read_request(batch, index, requests, max_tokens)
+        is_before = (other.tiles == 1) & (other.shift + (index < request) > own.shift)
+        before += tl.sum(is_before.to(tl.int32), 1, keep_dims=True)
+    head = tl.arange(0, triton.next_power_of_2(batch.HEADS))[None, :]
+    rank, wanted = shared + before * batch.HEADS + head, (own.tiles == 1) & (head < batch.HEADS)
+    _write_tile(tables, batch, rank, wanted, request, own, head, 0)
+
+
+@triton.jit
+def _place_shared(tables, batch, number, requests, max_tokens, STEP: tl.constexpr):
+    """The shared tiles are numbered by request, then by row, then by KV head."""
+    request, first_number, blocks_before, count = number * 0, number * 0, number * 0, 0
     for first in range(0, requests, STEP):
         other = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens)
-        tiles = other.tiles * batch.HEADS
+        tiles = tl.where(other.tiles > 1, other.tiles, 0) * batch.HEADS
         is_before = (count + tl.cumsum(tiles, 0))[None, :] <= number[:, None]
         request += tl.sum(is_before.to(tl.int32), 1)
         first_number += tl.sum(tl.where(is_before, tiles[None, :], 0), 1)
         blocks_before += tl.sum(tl.where(is_before, other.shared_blocks[None, :], 0), 1)
-        count += tl.sum(tiles)
-    count = tl.where(count <= max_tiles, count, 0)  # more come only of a q_indptr that falls
-    if tl.program_id(0) == 0:
-        tl.store(tables.tile_count, count)
-    if tl.program_id(0) * TILES < count:
-        own = _read_request(batch, request, requests, max_tokens)
-        head = (number - first_number) % batch.HEADS
-        first_row = (number - first_number) // batch.HEADS * batch.BLOCK_M
-        last_token = (tl.minimum(first_row + batch.BLOCK_M, own.rows) - 1) // batch.GROUP
-        start = first_key_jit(first_row // batch.GROUP + own.shift, batch.window, batch.chunk)
-        stop = tl.minimum(last_token + own.shift + 1, own.length)
-        tile = Task(
-            request,
-            head,
-            first_row,
-            own.rows,
-            own.first_token,
-            own.shift,
-            start,
-            stop,
-            0,
-            1,
-            0,
-            0,
-            -1,
-        )
-        rank = _rank(batch, tile, own, blocks_before * batch.HEADS, requests, max_tokens, STEP)
-        write_task(tables.tiles, rank, tile, number < count)
-        cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + batch.TASK_COST
-        tl.store(tables.costs + rank, cost, mask=number < count)
+        if first + STEP < requests:
+            count += tl.sum(tiles)
+    own = _read_request(batch, request, requests, max_tokens)
+    head = (number - first_number) % batch.HEADS
+    first_row = (number - first_number) // batch.HEADS * batch.BLOCK_M
+    # The shared blocks of all KV heads lie end to end. A head is in the section that it starts in.
+    begin = blocks_before * batch.HEADS
+    section = (begin + head * own.shared_blocks) // batch.SECTION * batch.SECTION
+    position = own.shift * batch.GROUP + first_row
+    rank = head - _heads_before(section, begin, own.shared_blocks, batch.HEADS)
+    rank += _tiles_before(batch, section, position, request, requests, max_tokens, STEP)
+    _write_tile(tables, batch, rank, True, request, own, head, first_row)
+
+
+@triton.jit
+def _write_tile(tables, batch, rank, wanted, request, own, head, first_row):
+    last_token = (tl.minimum(first_row + batch.BLOCK_M, own.rows) - 1) // batch.GROUP
+    start = first_key_jit(first_row // batch.GROUP + own.shift, batch.window, batch.chunk)
+    stop = tl.minimum(last_token + own.shift + 1, own.length)
+    tile = Task(
+        request, head, first_row, own.rows, own.first_token, own.shift, start, stop, 0, 1, 0, 0, -1
+    )
+    write_task(tables.tiles, rank, tile, wanted)
+    cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + batch.TASK_COST
+    tl.store(tables.costs + rank, cost, mask=wanted)
 
 
 @triton.jit
@@ -113,19 +146,9 @@ def _read_request(batch, index, requests, max_tokens):
 
 
 @triton.jit
-def _rank(batch, tile, own, blocks_before, requests, max_tokens, STEP: tl.constexpr):
-    """The number of tiles that go before `tile`.
-
-    The shared blocks of all KV heads are laid end to end, and a head belongs to the section that
-    it starts in. Within a section, a later position goes first, then a lower request or head.
-    """
-    section = (blocks_before + tile.head * own.shared_blocks) // batch.SECTION * batch.SECTION
-    is_last = own.tiles == 1
-    position = tile.shift * batch.GROUP + tile.first_row
-    own_earlier = _heads_before(section, blocks_before, own.shared_blocks, batch.HEADS)
-    rank = tile.head - tl.where(is_last, 0, own_earlier)
-    opens, shares = section[:, None], ~is_last[:, None]
-    line = 0
+def _tiles_before(batch, section, position, request, requests, max_tokens, STEP: tl.constexpr):
+    """Those of earlier sections, and in this one those at later positions or of lower requests."""
+    before, line = request * 0, 0
     for first in range(0, requests, STEP):
         index = first + tl.arange(0, STEP)
         other = _read_request(batch, index, requests, max_tokens)
@@ -134,15 +157,13 @@ def _rank(batch, tile, own, blocks_before, requests, max_tokens, STEP: tl.conste
         if first + STEP < requests:
             line += tl.sum(other.shared_blocks) * batch.HEADS
         # The other's heads in earlier sections, and those up to the end of this one.
-        earlier = _heads_before(opens, begin, blocks, batch.HEADS)
-        earlier = tl.where(shares, earlier, tl.where(tiles > 1, batch.HEADS, 0))
-        through = _heads_before(opens + batch.SECTION, begin, blocks, batch.HEADS)
-        through = tl.where(shares, through, batch.HEADS)
-        wins_ties = (index[None, :] < tile.request[:, None]).to(tl.int32)
+        earlier = _heads_before(section[:, None], begin, blocks, batch.HEADS)
+        through = _heads_before(section[:, None] + batch.SECTION, begin, blocks, batch.HEADS)
+        wins_ties = (index[None, :] < request[:, None]).to(tl.int32)
         ahead = position[:, None] - wins_ties - other.shift[None, :] * batch.GROUP
         behind = tl.minimum(tl.maximum(ahead + batch.BLOCK_M, 0) // batch.BLOCK_M, tiles)
-        rank += tl.sum(earlier * tiles + (through - earlier) * (tiles - behind), 1)
-    return rank
+        before += tl.sum(earlier * tiles + (through - earlier) * (tiles - behind), 1)
+    return before
 
 
 @triton.jit

@@ -105,18 +105,23 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
     )
     step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
-    max_tiles = len(tables.costs)
+    max_tiles, each = len(tables.costs), order.PAIRS // step
+    # A request of several tiles fills over half of them.
+    most_shared = 0 if decodes else min(max_tiles, 2 * layout.max_tokens * members // rows * heads)
+    programs = triton.cdiv(layout.max_requests, order.SINGLES.value) + triton.cdiv(
+        most_shared, each
+    )
     return [
         Launch(
             order.order_tiles,
-            (triton.cdiv(max_tiles, order.PAIRS // step), 1, 1),
+            (programs, 1, 1),
             buffer.device,
             tables=tables,
             batch=batch,
             requests=len(kv_lens),
             max_tokens=layout.max_tokens,
             max_tiles=max_tiles,
-            TILES=order.PAIRS // step,
+            TILES=each,
             STEP=step,
             num_warps=8,
         ),
