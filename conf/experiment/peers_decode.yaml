@@ -11,5 +11,5 @@ hydra:
   sweeper:
     params:
       scenario: decode,paged_decode
-      model: llama3_70b
+      model: llama3_70b,gpt_oss_120b
       tp: 1,8

@@ -1,11 +1,19 @@
-"""What an engine pays on a step of decodes alone: for the schedule, and for a call."""
+"""What an engine pays on a step of 256 requests: for the schedule, and for a call."""
 
 import statistics
 from functools import partial
+from itertools import product
 
 import torch
 
 CALLS = 20
+HEADS = [(64, 8, 128), (8, 1, 128)]
+STEPS = [
+    ("decodes, with `decodes=True`", [1] * 256, True),
+    ("decodes", [1] * 256, False),
+    ("255 decodes and a chunk of 2k", [1] * 255 + [2048], False),
+    ("chunks of 32", [32] * 256, False),
+]
 
 
 def device_us(call):
@@ -34,16 +42,17 @@ def costs(_):
     from sweeper.scenarios.kernels import attention
     from tests.scenarios.attention.support import case
 
-    print("| heads | decodes | `update_schedule` | `paged_attention` | `plan_paged_decode` |")
-    for heads in (64, 8, 128), (8, 1, 128):
-        p = case("paged_decode", "cuda", heads=heads, batch=256, context=2048, page_size=16).problem
-        inputs, new = (p.q, p.k_cache, p.v_cache, p.page_table), (p.new_k, p.new_v)
-        step = attention.new_schedule(*inputs)
-        q_indptr = torch.arange(len(p.q) + 1, dtype=torch.int32, device="cuda")
+    print("| heads | 256 requests | `update_schedule` | `paged_attention` |")
+    lengths = [1024 + 4 * request for request in range(1, 257)]
+    for heads, (name, q_lens, decodes) in product(HEADS, STEPS):
+        given = {"heads": heads, "q_lens": q_lens, "kv_lens": lengths, "page_size": 16}
+        p = case("paged_prefill", "cuda", **given).problem
+        inputs = p.q, p.k_cache, p.v_cache, p.page_table
+        new = torch.randn_like(p.q[:, : heads[1]]), torch.randn_like(p.q[:, : heads[1]])
+        step = attention.new_schedule(*inputs, decodes=decodes)
         calls = (
-            partial(attention.update_schedule, step, q_indptr, p.kv_lens),
+            partial(attention.update_schedule, step, p.q_indptr, p.kv_lens),
             partial(attention.paged_attention, *inputs, step, *new),
-            attention.plan_paged_decode(*inputs, p.kv_lens, *new),
         )
         times = " | ".join(f"{device_us(call):.1f}" for call in calls)
-        print(f"| {heads[0]}/{heads[1]} | 256 x 2k | {times} |")
+        print(f"| {heads[0]}/{heads[1]} | {name} | {times} |")

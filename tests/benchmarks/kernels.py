@@ -9,7 +9,7 @@ from sweeper.config.overrides import literal
 from tests.benchmarks.random_shapes import EXPERIMENTS
 from tests.benchmarks.sweeps import MODELS, seconds
 
-BY_SHAPE = ["peers_decode", "peers_prefill", "peers_serving", "peers_untuned"]
+BY_SHAPE = ["peers_decode", "peers_prefill", "peers_heads", "peers_serving", "peers_untuned"]
 
 
 def ratios(out):

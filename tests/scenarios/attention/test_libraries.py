@@ -227,7 +227,9 @@ def test_only_the_backends_that_are_spared_the_append_are_bounds():
     assert {"xqa", "trtllm_gen", "cudnn_paged"} <= {one.name for one in job.backends} - spared
 
 
-@pytest.mark.parametrize("name", ["", "_decode", "_prefill", "_serving", "_untuned", "_trace"])
+@pytest.mark.parametrize(
+    "name", ["", "_decode", "_prefill", "_heads", "_serving", "_untuned", "_trace"]
+)
 def test_each_experiment_of_peers_plans_ours_against_flash3(name, tmp_path):
     (tmp_path / "trace.csv").write_text("keys\n" + "100\n" * 64)
     trace = f"trace={tmp_path}/trace.csv trace_column=keys" if name == "_trace" else ""

@@ -40,6 +40,16 @@ def scheduled(device, requests, kv_heads, group, workers, **keywords):
     return lists, parts
 
 
+def tiles_for(device, bounds):
+    """The number of tiles that a q_indptr gives, with room for its most tokens and 7 requests."""
+    like = {"dtype": torch.float16, "device": device}
+    q, cache = torch.empty(max(bounds), 32 * 8, 16, **like), torch.empty(1, 1, 32, 16, **like)
+    step = attention.new_schedule(q, cache, cache, ints([[0]] * 7, device), block_m=128)
+    lengths = ints([99] * (len(bounds) - 1), device)
+    attention.update_schedule(step, ints(bounds, device), lengths)
+    return int(step.tables.tile_count[0])
+
+
 def reference(q, k, v, sinks=None, softcap=None, **mask):
     """One request's output and log-sum-exp, from q [Sq,Hq,D] and k, v [Skv,Hkv,D]."""
     grouped = q.float().unflatten(1, (k.shape[1], -1))

@@ -8,7 +8,7 @@ import pytest
 pytest.importorskip("triton")
 
 from sweeper.scenarios.attention.variant import Variant
-from tests.scenarios.kernels.attention_engine_trials import scheduled
+from tests.scenarios.kernels.attention_engine_trials import scheduled, tiles_for
 
 BLOCK, ROWS = 128, 128
 
@@ -69,6 +69,13 @@ def test_more_requests_and_tiles_than_one_step_takes(run):
 def test_a_request_with_fewer_keys_than_queries_is_padding(run):
     requests = [(1, 0), (3, 9), (5, 4), (0, 0), (1, 1)]
     assert_covered(*run(scheduled, requests, 2, 4, 5), requests, 2, 4)
+
+
+@pytest.mark.parametrize("bounds", [[0, 64] * 4, [0, 17] * 3 + [0, 0]])
+def test_requests_that_overlap_get_no_tiles_if_the_tables_cannot_hold_them(run, bounds):
+    """The first has too many tiles in all, and the second too many that share their keys."""
+    assert run(tiles_for, bounds) == 0
+    assert run(tiles_for, bounds[:2]) > 0
 
 
 def test_one_long_request_among_short_ones_is_shared_by_all(run):
