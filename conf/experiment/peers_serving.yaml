@@ -27,5 +27,5 @@ shapes:
 hydra:
   sweeper:
     params:
-      model: llama3_70b,llama4_scout
+      model: llama3_70b
       tp: 1,8
