@@ -40,7 +40,7 @@ class _Part(NamedTuple):
 def launch(
     parts: Tensor, results: Results, shape: Shape, columns: int = 1, merged: int | None = None
 ) -> Launch:
-    """`parts` is a table of tasks. A decode kernel has `merged` those in up to that many parts."""
+    """`parts` is a table of tasks. A decode kernel itself joins up to `merged` parts."""
     chip = chips.chip_of(parts.device)
     return Launch(
         combine_hopper if chip.hopper else combine,

@@ -37,13 +37,13 @@ class Schedule(NamedTuple):
         return Tables(*self.buffer.split(list(_sizes(self.layout, self.config))))
 
     def most_parts(self, keys: int) -> int:
-        """Into which a tile of up to `keys` can be split, whatever the lengths."""
+        """The most parts into which a tile of up to `keys` can be split, whatever the lengths."""
         blocks = -(-keys // self.config.block_n)
         shortest = -(-self.config.shortest_split // self.config.block_n)  # of the first and last
         return max(1, min(self.config.workers, blocks - 2 * (shortest - 1)))
 
     def most_parts_now(self) -> int:
-        """Into which a tile is split. This waits for the device."""
+        """The most parts into which this step splits a tile. This waits for the device."""
         return int(Task(*self.tables.parts.view(-1, FIELDS.value).T).parts.max())
 
 
@@ -56,11 +56,8 @@ def _sizes(layout: Layout, config: Config) -> Tables:
     heads, members, rows = _tiling(layout, config)
     tiles = layout.max_requests + (0 if layout.decodes else layout.max_tokens * members // rows)
     tiles = -(-tiles * heads // 4) * 4  # keeps the tables aligned to 16 bytes
-    tasks, parts, fields = (
-        tiles + deal.SPARE_TASKS * config.workers,
-        2 * config.workers,
-        FIELDS.value,
-    )
+    tasks, parts = tiles + deal.SPARE_TASKS * config.workers, 2 * config.workers
+    fields = FIELDS.value
     columns = group.columns(layout.kv_heads, layout.group, config.block_m) if layout.decodes else 0
     return Tables(4, tiles, tiles * fields, tasks * fields, parts * fields, parts * columns)
 
@@ -108,13 +105,11 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
     max_tiles, each = len(tables.costs), order.PAIRS // step
     # A request of several tiles fills over half of them.
     most_shared = 0 if decodes else min(max_tiles, 2 * layout.max_tokens * members // rows * heads)
-    programs = triton.cdiv(layout.max_requests, order.SINGLES.value) + triton.cdiv(
-        most_shared, each
-    )
+    for_singles = triton.cdiv(layout.max_requests, order.SINGLES.value)
     return [
         Launch(
             order.order_tiles,
-            (programs, 1, 1),
+            (for_singles + triton.cdiv(most_shared, each), 1, 1),
             buffer.device,
             tables=tables,
             batch=batch,
@@ -134,7 +129,7 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             num_warps=8,
             **{"launch_pdl": True} if chip.hopper else {},
         ),
-        *[Launch(flush, (1, 1, 1), buffer.device)] * (decodes and config.hopper),
+        *([Launch(flush, (1, 1, 1), buffer.device)] if decodes and config.hopper else []),
     ]
 
 

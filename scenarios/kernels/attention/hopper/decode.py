@@ -22,10 +22,9 @@ from .smem_pipeline import COPY_LAYOUT
 def serves(layer: Layer) -> bool:
     cache = layer.cache
     is_plain = layer.variant.is_plain and cache.is_plain and layer.qv is None
-    is_aligned = cache.k.stride() == cache.v.stride() and all(
-        map(smem.addressable, (cache.k, cache.v))
-    )
-    return is_plain and cache.block_dim >= 64 and is_aligned
+    alike = cache.k.stride() == cache.v.stride()
+    is_aligned = all(map(smem.addressable, (cache.k, cache.v)))
+    return is_plain and cache.block_dim >= 64 and alike and is_aligned
 
 
 @gluon.jit(do_not_specialize=["table_stride", "most_merged"])
