@@ -5,13 +5,13 @@ than its share. The rest are laid end to end, and cut so as to fill each worker 
 a worker has at most two parts of tiles: one at each end of its stretch of that line.
 
 A program writes one worker's tasks. Each works out every worker's load, so none waits for another.
+The launch is an ordinary one: a dependent launch made the schedule 1 to 5 us slower.
 """
 
 from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda import gdc_wait
 
 from .tasks import FIELDS, Task, read_task, write_task
 
@@ -30,7 +30,6 @@ class Sharing(NamedTuple):
     SHORTEST_SPLIT: Any  # in keys
     OVERLOAD: Any  # keys; a worker may go this far over its share to keep tiles whole
     SLACK: Any  # and this many percent further, as it speeds up when others leave it bandwidth
-    DEPENDENT: Any  # whether this kernel may start before the tiles are written
 
 
 class _Line(NamedTuple):
@@ -53,8 +52,6 @@ class _List(NamedTuple):
 def deal_tiles(tables, sharing):
     WORKERS: tl.constexpr = sharing.WORKERS
     me, worker = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WORKERS))
-    if sharing.DEPENDENT:
-        gdc_wait()
     count = tl.load(tables.tile_count)
     total = tl.zeros([], tl.int64)
     for first in range(0, count, _COSTS):
@@ -126,12 +123,12 @@ def _deal_rounds(tables, count, limit, worker, WORKERS: tl.constexpr):
     loads = tl.zeros(worker.shape, tl.int64)
     rounds, tried = tl.zeros([], tl.int32), tl.zeros([], tl.int32)
     while (rounds == tried) & (tried * WORKERS < count):
-        round_ = tried + tl.arange(0, STEP)[:, None]  # a thread holds all of a worker's rounds
-        tile = _in_round(round_, worker[None, :], WORKERS)
-        costs = _costs(tables, tl.where(worker[None, :] < WORKERS, tile, count), count)
-        fits = (loads[None, :] + tl.cumsum(costs, 0) <= limit) & (round_ * WORKERS < count)
-        rounds += tl.min(tl.sum(fits.to(tl.int32), 0))
-        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 0)
+        round_ = tried + tl.arange(0, STEP)[None, :]
+        tile = _in_round(round_, worker[:, None], WORKERS)
+        costs = _costs(tables, tl.where(worker[:, None] < WORKERS, tile, count), count)
+        fits = (loads[:, None] + tl.cumsum(costs, 1) <= limit) & (round_ * WORKERS < count)
+        rounds += tl.min(tl.sum(fits.to(tl.int32), 1))
+        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 1)
         tried += STEP
     return rounds, loads
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.extra.cuda import gdc_launch_dependents
 
 from .tasks import Task, write_task
 from .variant import first_key_jit
@@ -34,7 +33,6 @@ class Batch(NamedTuple):
     SECTION: Any  # in blocks of keys
     TASK_COST: Any  # starting a task takes as long as this many keys
     DECODES: Any  # whether a request of several tokens is padding
-    DEPENDENT: Any  # whether the next kernel may start before this one ends
 
 
 class _Request(NamedTuple):
@@ -54,8 +52,6 @@ def order_tiles(
 
     They compare those with STEP requests at a time.
     """
-    if batch.DEPENDENT:
-        gdc_launch_dependents()
     count, shared = 0, 0
     for first in range(0, requests, STEP):
         tiles = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens).tiles

@@ -88,7 +88,6 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             SECTION=1 if decodes else max(1, cached_keys // config.block_n),
             TASK_COST=32 if decodes else 144,
             DECODES=decodes,
-            DEPENDENT=chip.hopper,
         ),
     )
     sharing = _constexprs(
@@ -98,7 +97,6 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
         SHORTEST_SPLIT=config.shortest_split,
         OVERLOAD=192 if decodes else 320,
         SLACK=30 if decodes and config.hopper else 0,
-        DEPENDENT=chip.hopper,
     )
     step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
@@ -127,7 +125,6 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             tables=tables,
             sharing=deal.Sharing(**sharing),
             num_warps=8,
-            **{"launch_pdl": True} if chip.hopper else {},
         ),
         *([Launch(flush, (1, 1, 1), buffer.device)] if decodes and config.hopper else []),
     ]
