@@ -12,6 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from sweeper.scenarios.kernels.attention import checks, chips
+from sweeper.scenarios.kernels.attention.schedule import Schedule
 from sweeper.scenarios.kernels.launch import Launch
 from tests.scenarios.kernels.attention_variant_trials import prepared
 
@@ -35,6 +36,8 @@ def compiled_for(name, scenario, **given):
     )
     triton.runtime.driver.set_active(driver)
     chips.chip_of, checks.INTERPRETED = lambda _: chip, True
+    # No schedule is written here, so a dense plan would find nothing split and have no merge.
+    Schedule.most_parts_now = lambda step: step.config.workers
     compiled = []
     Launch.__call__ = lambda it: compiled.append(it.kernel.warmup(grid=it.grid, **it.arguments))
 

@@ -120,6 +120,13 @@ def test_among_decodes_a_request_of_several_tokens_is_padding(run):
     assert [[(t.request, t.first_token) for t in tasks] for tasks in lists] == [[(0, 0)], [(2, 3)]]
 
 
+def test_a_skewed_batch_of_decodes_is_shared_evenly(run):
+    lengths = (50_000, *[200] * 63)
+    lists, _ = run(scheduled, [(1, n) for n in lengths], 1, 4, 16, decodes=True)
+    loads = [sum(task.stop - task.start for task in tasks) for tasks in lists]
+    assert max(loads) < 1.15 * sum(lengths) / 16
+
+
 def test_decodes_stay_whole_when_that_is_even_enough(run):
     lists, _ = run(scheduled, [(1, n) for n in range(1024, 2048, 32)], 1, 4, 16, decodes=True)
     assert {task.parts for tasks in lists for task in tasks} == {1}
