@@ -29,7 +29,7 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
     extra: dict[str, Any]
     if chosen.hopper:
         path, kernel = "Hopper decode", hopper.attend
-        merged = max(1, min(16, 16384 // (rows * max(128, cache.block_dim))))  # as registers allow
+        merged = min(16, 16384 // (rows * max(128, cache.block_dim)))  # as registers allow
         extra = {"STAGES": chosen.stages, "STEP": merged, "launch_pdl": True}
     else:
         path, kernel = "portable decode", portable.attend

@@ -14,7 +14,7 @@ from .schedule import Layout, Schedule
 def new_schedule(layer: Layer, causal: bool, decodes: bool, options: Mapping[str, int]) -> Schedule:
     """For up to as many tokens as q has, and as many requests as the cache."""
     cache, variant = layer.cache, layer.variant
-    decodes = decodes and not _fills_tiles(layer)
+    decodes = decodes and (bool(options) or not _fills_tiles(layer))  # options are for decode
     layout = Layout(
         max_tokens=layer.q.shape[:-2].numel(),
         max_requests=cache.requests,

@@ -113,19 +113,17 @@ def _attend(
     softcap: float | None,
     sinks: Tensor | None,
     scale: float | None,
-    new_k: Tensor | None = None,
-    new_v: Tensor | None = None,
+    *new: Tensor,
 ) -> tuple[Tensor, Tensor]:
     step = _schedule(buffer, fields)
     checks.paged(q, k_cache, v_cache)
     cache = checks.paged_cache(q, k_cache, v_cache, page_table, k_scale, v_scale)
     _check_layout(step, q, k_cache, page_table)
-    new = None if new_k is None or new_v is None else (new_k, new_v)
     if new:
         checks.new_tokens(q, cache, *new)
     window, chunk = step.layout.window or None, step.layout.chunk or None
     variant = checks.variant(q, window, chunk, softcap, sinks)
-    layer = Layer(q, cache, checks.scale(q, scale), variant, new)
+    layer = Layer(q, cache, checks.scale(q, scale), variant, (new[0], new[1]) if new else None)
     out, lse = _results(q, k_cache, v_cache)
     dispatch.plan(layer, step, out, lse, step.most_parts(cache.most_keys))()
     return out, lse
@@ -136,9 +134,23 @@ def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[T
     return q.new_empty((*rows, v_cache.shape[3])), q.new_empty(rows, dtype=torch.float32)
 
 
-# The first is given no new tokens, so a compiler may take it that the caches stay as they are.
-for _name, _mutated in ("paged_attention", []), ("append_and_attend", ["k_cache", "v_cache"]):
-    _op = torch.library.custom_op(f"sweeper::{_name}", _attend, mutates_args=_mutated)
+# A call counts in `buffer`, but leaves it as it was.
+_SHARED = (
+    "Tensor page_table, Tensor buffer, SymInt[] fields, float k_scale, float v_scale,"
+    " float? softcap, Tensor? sinks, float? scale"
+)
+for _name, _inputs, _mutated in (
+    ("paged_attention", f"Tensor k_cache, Tensor v_cache, {_SHARED}", []),
+    (
+        "append_and_attend",
+        f"Tensor(k!) k_cache, Tensor(v!) v_cache, {_SHARED}, Tensor new_k, Tensor new_v",
+        ["k_cache", "v_cache"],
+    ),
+):
+    _schema = f"(Tensor q, {_inputs}) -> (Tensor, Tensor)"
+    _op = torch.library.custom_op(
+        f"sweeper::{_name}", _attend, mutates_args=_mutated, schema=_schema
+    )
     _op.register_fake(_results)
 
 
