@@ -113,7 +113,7 @@ def _hopper(cache: Cache) -> Config:
         hopper=1,
         block_m=hopper_prefill.BLOCK_M.value,
         block_n=64 if is_wide or is_short else 128,
-        stages=4 if is_wide else 8 if is_short else 5,  # as shared memory allows
+        stages=4 if is_wide else 8 if is_short or cache.block_dim == 64 else 5,  # as memory allows
         warps=4,
         workers=chips.chip_of(cache.k.device).processors,
     )
