@@ -24,7 +24,7 @@ class Chip:
 @functools.cache
 def chip_of(device: torch.device) -> Chip:
     if INTERPRETED:  # a made-up chip, on which tiny inputs are split as large ones are on a GPU
-        return Chip(processors=4, shared_bytes=64 << 10, l2_bytes=1 << 16, hopper=False)
+        return Chip(processors=4, shared_bytes=64 << 10, l2_bytes=1 << 18, hopper=False)
     gpu = torch.cuda.get_device_properties(device)
     limits = triton.runtime.driver.active.utils.get_device_properties(device.index)
     hopper = torch.version.hip is None and gpu.major == 9

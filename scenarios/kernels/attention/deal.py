@@ -4,6 +4,8 @@ Whole tiles are dealt in rounds, back and forth among the workers, for as long a
 than its share. The rest are laid end to end, and cut so as to fill each worker up (Stream-K). So
 a worker has at most two parts of tiles: one at each end of its stretch of that line.
 
+Where that suits the tiles better, they are left in a queue: see tile_queue.py.
+
 A program writes one worker's tasks. Each works out every worker's load, so none waits for another.
 The launch is an ordinary one: a dependent launch made the schedule 1 to 5 us slower.
 """
@@ -14,9 +16,11 @@ import triton
 import triton.language as tl
 
 from .tasks import FIELDS, Task, read_task, write_task
+from .tile_queue import write_queue
 
 SPARE_TASKS = 4  # for each worker, beyond one for each tile
 _MOST_SLACK = tl.constexpr(1024)  # keys
+_QUEUE_OVERLOAD = tl.constexpr(1.06)  # the most that a worker may get from a queue, over its share
 _COSTS = tl.constexpr(4096)  # read in one step
 _TILES = tl.constexpr(256)  # searched, or written, in one step
 
@@ -30,6 +34,7 @@ class Sharing(NamedTuple):
     SHORTEST_SPLIT: Any  # in keys
     OVERLOAD: Any  # keys; a worker may go this far over its share to keep tiles whole
     SLACK: Any  # and this many percent further, as it speeds up when others leave it bandwidth
+    SHORTEST_QUEUED: Any  # keys; the mean cost below which a pop takes too long; 0 for no queue
 
 
 class _Line(NamedTuple):
@@ -48,11 +53,39 @@ class _List(NamedTuple):
     length: Any
 
 
+@triton.jit(do_not_specialize=["first_tile"])
+def deal_tiles(tables, first_tile, sharing):
+    """`first_tile` is the index of `tables.tiles` among the tasks."""
+    me, count = tl.program_id(0), tl.load(tables.tile_count)
+    if sharing.SHORTEST_QUEUED > 0 and _suits_a_queue(tables, count, sharing):
+        write_task(tables.tasks, me, read_task(tables.tiles, me), True)
+        write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
+        if me == 0:
+            write_queue(tables.queue, first_tile + sharing.WORKERS, first_tile + count)
+    else:
+        _write_list(tables, count, sharing)
+
+
 @triton.jit
-def deal_tiles(tables, sharing):
+def _suits_a_queue(tables, count, sharing):
+    """Whether the keys outgrow L2, and the workers would end together with no tile split.
+
+    A tile from a queue starts by the time that the workers could have shared all before it evenly.
+    """
+    suits = tl.load(tables.section_count) > 1
+    total, end = 0.0, 0.0  # the last tile's end is counted once for each worker
+    for first in range(0, tl.where(suits, count, 0), _COSTS):
+        costs = _costs(tables, first + tl.arange(0, _COSTS), count).to(tl.float32)
+        end = tl.maximum(end, total + tl.max(tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)))
+        total += tl.sum(costs)
+    are_long = total >= count.to(tl.float32) * sharing.SHORTEST_QUEUED
+    return suits & are_long & (end <= total * _QUEUE_OVERLOAD)
+
+
+@triton.jit
+def _write_list(tables, count, sharing):
     WORKERS: tl.constexpr = sharing.WORKERS
     me, worker = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WORKERS))
-    count = tl.load(tables.tile_count)
     total = tl.zeros([], tl.int64)
     for first in range(0, count, _COSTS):
         total += tl.sum(_costs(tables, first + tl.arange(0, _COSTS), count))
@@ -95,9 +128,14 @@ def deal_tiles(tables, sharing):
         _link(tables, mine, step, task, step < whole)
     _link(tables, mine, whole, head, head.parts > 0)
     _link(tables, mine, with_head, tail, tail.parts > 0)
-    write_task(tables.tasks, me, Task(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -1), length == 0)
+    write_task(tables.tasks, me, _no_task(), length == 0)
     write_task(tables.parts, 2 * me, head, True)
     write_task(tables.parts, 2 * me + 1, tail, True)
+
+
+@triton.jit
+def _no_task():
+    return Task(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -1)
 
 
 @triton.jit
@@ -107,13 +145,8 @@ def _costs(tables, tile, count):
 
 @triton.jit
 def _in_round(round_, worker, WORKERS: tl.constexpr):
-    """The tile that a worker gets in a round.
-
-    After every second round the workers move on by the golden ratio. Otherwise the same ones would
-    get the long tiles of section after section, fall behind, and share no keys with the rest in L2.
-    """
-    seat = ((worker + round_ // 2 * (WORKERS * 618 // 1000)).to(tl.uint32) % WORKERS).to(tl.int32)
-    return round_ * WORKERS + tl.where(round_ % 2 == 0, seat, WORKERS - 1 - seat)
+    """The tile that a worker gets in a round."""
+    return round_ * WORKERS + tl.where(round_ % 2 == 0, worker, WORKERS - 1 - worker)
 
 
 @triton.jit

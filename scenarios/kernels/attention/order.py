@@ -2,6 +2,7 @@
 
 Long tiles go first, so that short ones fill the gaps at the end. That order holds within a section:
 a run of KV heads whose keys fit in L2, so that the tiles that run together share them there.
+Only the first section may be short, so that the last has enough short tiles to fill those gaps.
 Requests of one tile for each head, such as decodes, share no keys. These singles come last.
 
 Nothing is sorted by moving it. Each tile counts the tiles that go before it, request by request.
@@ -12,7 +13,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from .tasks import Task, write_task
+from .tasks import write_task
+from .tile_queue import QUEUED
 from .variant import first_key_jit
 
 PAIRS = 2048  # of a tile and a request, which a program compares in one step
@@ -52,22 +54,26 @@ def order_tiles(
 
     They compare those with STEP requests at a time.
     """
-    count, shared = 0, 0
+    count, shared, blocks = 0, 0, 0
     for first in range(0, requests, STEP):
-        tiles = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens).tiles
-        count += tl.sum(tiles) * batch.HEADS
-        shared += tl.sum(tl.where(tiles > 1, tiles, 0)) * batch.HEADS
+        each = _read_request(batch, first + tl.arange(0, STEP), requests, max_tokens)
+        count += tl.sum(each.tiles) * batch.HEADS
+        shared += tl.sum(tl.where(each.tiles > 1, each.tiles, 0)) * batch.HEADS
+        blocks += tl.sum(each.shared_blocks) * batch.HEADS
+    sections = tl.cdiv(blocks, batch.SECTION)
     for_singles = tl.cdiv(requests, SINGLES)
     # Too many tiles come only of a q_indptr that falls.
     fits = (count <= max_tiles) & (shared <= (tl.num_programs(0) - for_singles) * TILES)
     if tl.program_id(0) == 0:
         tl.store(tables.tile_count, tl.where(fits, count, 0))
+        tl.store(tables.section_count, tl.where(fits, sections, 0))
     first_number = (tl.program_id(0) - for_singles) * TILES
     if fits & (first_number < 0):
         _place_singles(tables, batch, shared, requests, max_tokens, STEP)
     elif fits & (first_number < shared):
         number = tl.minimum(first_number + tl.arange(0, TILES), shared - 1)
-        _place_shared(tables, batch, number, requests, max_tokens, STEP)
+        origin = sections * batch.SECTION - blocks
+        _place_shared(tables, batch, number, origin, requests, max_tokens, STEP)
 
 
 @triton.jit
@@ -87,7 +93,7 @@ def _place_singles(tables, batch, shared, requests, max_tokens, STEP: tl.constex
 
 
 @triton.jit
-def _place_shared(tables, batch, number, requests, max_tokens, STEP: tl.constexpr):
+def _place_shared(tables, batch, number, origin, requests, max_tokens, STEP: tl.constexpr):
     """The shared tiles are numbered by request, then by row, then by KV head."""
     request, first_number, blocks_before, count = number * 0, number * 0, number * 0, 0
     for first in range(0, requests, STEP):
@@ -102,12 +108,13 @@ def _place_shared(tables, batch, number, requests, max_tokens, STEP: tl.constexp
     own = _read_request(batch, request, requests, max_tokens)
     head = (number - first_number) % batch.HEADS
     first_row = (number - first_number) // batch.HEADS * batch.BLOCK_M
-    # The shared blocks of all KV heads lie end to end. A head is in the section that it starts in.
-    begin = blocks_before * batch.HEADS
+    # The shared blocks of all KV heads lie end to end, from `origin` on. A head is in the section
+    # that it starts in.
+    begin = origin + blocks_before * batch.HEADS
     section = (begin + head * own.shared_blocks) // batch.SECTION * batch.SECTION
     position = own.shift * batch.GROUP + first_row
     rank = head - _heads_before(section, begin, own.shared_blocks, batch.HEADS)
-    rank += _tiles_before(batch, section, position, request, requests, max_tokens, STEP)
+    rank += _tiles_before(batch, (section, position, request), origin, requests, max_tokens, STEP)
     _write_tile(tables, batch, rank, True, request, own, head, first_row)
 
 
@@ -116,9 +123,8 @@ def _write_tile(tables, batch, rank, wanted, request, own, head, first_row):
     last_token = (tl.minimum(first_row + batch.BLOCK_M, own.rows) - 1) // batch.GROUP
     start = first_key_jit(first_row // batch.GROUP + own.shift, batch.window, batch.chunk)
     stop = tl.minimum(last_token + own.shift + 1, own.length)
-    tile = Task(
-        request, head, first_row, own.rows, own.first_token, own.shift, start, stop, 0, 1, 0, 0, -1
-    )
+    queries = request, head, first_row, own.rows, own.first_token, own.shift
+    tile = queries + (start, stop, 0, 1, 0, 0, QUEUED)  # noqa: RUF005
     write_task(tables.tiles, rank, tile, wanted)
     cost = tl.cdiv(stop - start, batch.BLOCK_N) * batch.BLOCK_N + batch.TASK_COST
     tl.store(tables.costs + rank, cost, mask=wanted)
@@ -142,9 +148,10 @@ def _read_request(batch, index, requests, max_tokens):
 
 
 @triton.jit
-def _tiles_before(batch, section, position, request, requests, max_tokens, STEP: tl.constexpr):
+def _tiles_before(batch, tile, origin, requests, max_tokens, STEP: tl.constexpr):
     """Those of earlier sections, and in this one those at later positions or of lower requests."""
-    before, line = request * 0, 0
+    section, position, request = tile
+    before, line = request * 0, origin
     for first in range(0, requests, STEP):
         index = first + tl.arange(0, STEP)
         other = _read_request(batch, index, requests, max_tokens)

@@ -59,7 +59,7 @@ def _sizes(layout: Layout, config: Config) -> Tables:
     tasks, parts = tiles + deal.SPARE_TASKS * config.workers, 2 * config.workers
     fields = FIELDS.value
     columns = group.columns(layout.kv_heads, layout.group, config.block_m) if layout.decodes else 0
-    return Tables(4, tiles, tiles * fields, tasks * fields, parts * fields, parts * columns)
+    return Tables(4, 4, 4, tiles, tasks * fields, tiles * fields, parts * fields, parts * columns)
 
 
 def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
@@ -97,6 +97,7 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
         SHORTEST_SPLIT=config.shortest_split,
         OVERLOAD=192 if decodes else 320,
         SLACK=30 if decodes and config.hopper else 0,
+        SHORTEST_QUEUED=0 if decodes else 320 if config.hopper else 1024,
     )
     step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
@@ -123,6 +124,7 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             (config.workers, 1, 1),
             buffer.device,
             tables=tables,
+            first_tile=len(tables.tasks) // FIELDS.value,
             sharing=deal.Sharing(**sharing),
             num_warps=8,
         ),

@@ -25,7 +25,7 @@ class Task(NamedTuple):
     parts: Any  # how many tasks share this tile's keys
     first_part: Any  # if several do: where their partial results begin ...
     part: Any  # ... and where this one's goes
-    following: Any  # the index of the same worker's next task, or -1
+    following: Any  # the index of the same worker's next task, -1, or tile_queue.QUEUED
 
 
 FIELDS = tl.constexpr(len(Task._fields))
@@ -35,9 +35,11 @@ class Tables(NamedTuple):
     """Views of one int32 buffer."""
 
     tile_count: Any
+    section_count: Any  # see order.py
+    queue: Any  # see tile_queue.py
     costs: Any  # of each tile, in keys
-    tiles: Any  # a task for each whole tile, in the order in which they are dealt
     tasks: Any  # worker w starts with task w
+    tiles: Any  # a task for each whole tile, in order; the indices of `tasks` run on into these
     parts: Any  # two for each worker: those of its tasks that share a tile
     arrivals: Any  # merge.py's counters, which are zero between calls
 

@@ -42,6 +42,7 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
         (chosen.workers, 1, 1),
         q.device,
         tasks=tables.tasks,
+        queue=tables.queue,
         operands=operands_of(q, q_strides, cache),
         table_stride=cache.table_stride,
         results=results,

@@ -2,34 +2,41 @@
 
 import math
 import random
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from unittest import mock
 
 import torch
 
 from sweeper.scenarios.attention.variant import Variant
 from sweeper.scenarios.kernels import attention
+from sweeper.scenarios.kernels.attention import chips
 from sweeper.scenarios.kernels.attention.tasks import Task
-from tests.scenarios.kernels.attention_trials import JUNK, TOLERANCE
+from tests.scenarios.kernels.attention_trials import JUNK, TOLERANCE, is_queued
 
 
 def ints(values, device):
     return torch.tensor(values, dtype=torch.int32, device=device)
 
 
-def scheduled(device, requests, kv_heads, group, workers, **keywords):
-    """Each worker's tasks, found as a kernel finds them, and the table of parts."""
+def scheduled(device, requests, kv_heads, group, workers, hopper=0, **keywords):
+    """Each worker's tasks, found as a kernel finds them, and the table of parts.
+
+    From a queue, the next tile goes to the worker that has had the fewest keys.
+    """
     tokens, keys = zip(*requests, strict=True)
     like = {"dtype": torch.float16, "device": device}
     q = torch.empty(sum(tokens) + 1, kv_heads * group, 64, **like)
     cache, table = torch.empty(1, 1, kv_heads, 64, **like), ints([[0]] * len(keys), device)
     sizes = {"workers": workers, "block_m": 16 if "decodes" in keywords else 128, "block_n": 128}
     step = attention.new_schedule(q, cache, cache, table, **keywords, **sizes)
+    step = step._replace(config=step.config._replace(hopper=hopper))
     step.buffer.random_(1, 99)  # as an earlier step may have left it
     attention.update_schedule(step, ints([0, *accumulate(tokens)], device), ints(keys, device))
     tasks, parts = (
         [Task(*row) for row in x.view(-1, len(Task._fields)).tolist()]
-        for x in (step.tables.tasks, step.tables.parts)
+        for x in (torch.cat([step.tables.tasks, step.tables.tiles]), step.tables.parts)
     )
     most_parts = step.most_parts(max(keys))
     assert all(part.parts <= most_parts for part in parts), "the merge might not be launched"
@@ -37,7 +44,17 @@ def scheduled(device, requests, kv_heads, group, workers, **keywords):
     for mine in lists:
         while mine and mine[-1].following >= 0:
             mine.append(tasks[mine[-1].following])
+    if is_queued(step.tables.tasks):
+        head, start, stop, _ = step.tables.queue.tolist()
+        assert head == start
+        for task in tasks[start:stop]:
+            min(lists, key=lambda mine: sum(t.stop - t.start for t in mine)).append(task)
     return lists, parts
+
+
+def section_keys(device):
+    """How many of `scheduled`'s keys fill a section."""
+    return chips.chip_of(torch.empty(0, device=device).device).l2_bytes // 3 // 256
 
 
 def tiles_for(device, bounds):
@@ -117,7 +134,7 @@ class Server:
 
 
 def serve(device, heads, steps, layers, sizes, how="graph", options=None, **variant):
-    """Every step of a `Server` is right. Returns in how many of them the keys of a tile were split.
+    """Every step of a `Server` is right. Counts those that were "split" and those "queued".
 
     `sizes` are its slots, its most tokens a step, its longest request and its page size.
     """
@@ -151,7 +168,7 @@ def serve(device, heads, steps, layers, sizes, how="graph", options=None, **vari
         forward = torch.compile(forward, fullgraph=True, backend=backend)
     elif how == "graph" and device == "cuda":
         forward = captured(forward)  # with no request at all
-    split_steps = 0
+    kinds = Counter()
     for _ in range(steps):
         counts = server.step()
         bounds, lengths = [0, *accumulate(counts)], server.lengths()
@@ -183,8 +200,24 @@ def serve(device, heads, steps, layers, sizes, how="graph", options=None, **vari
         for kv, right in zip(caches, expected, strict=True):
             assert all(map(torch.equal, kv, right)), "the cache must gain the new tokens alone"
         parts = Task(*step.tables.parts.view(-1, len(Task._fields)).T).parts
-        split_steps += bool((parts > 1).any())
-    return split_steps
+        kinds.update({"split": int((parts > 1).any()), "queued": int(is_queued(step.tables.tasks))})
+    return kinds
+
+
+def queued_twice(device):
+    """Two calls with one schedule are right. Returns whether its tiles were in a queue."""
+    torch.manual_seed(0)
+    like, tokens, keys = {"dtype": torch.float16, "device": device}, 32 * 9, 1100
+    k, v = torch.randn(2, 1, keys, 2, 16, **like)
+    q, table = torch.empty(tokens, 2, 16, **like), ints([[0]], device)
+    chip = replace(chips.chip_of(k.device), l2_bytes=1 << 16)
+    with mock.patch.object(chips, "chip_of", lambda _: chip):
+        step = attention.new_schedule(q, k, v, table, block_m=32, block_n=256, workers=2)
+        attention.update_schedule(step, ints([0, tokens], device), ints([keys], device))
+    for _ in range(2):
+        out = attention.paged_attention(q.normal_(std=2), k, v, table, step)
+        torch.testing.assert_close(out.float(), reference(q, k[0], v[0])[0], atol=3e-3, rtol=0)
+    return is_queued(step.tables.tasks)
 
 
 def captured(function):

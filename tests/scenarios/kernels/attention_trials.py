@@ -10,6 +10,8 @@ from itertools import accumulate
 import torch
 
 from sweeper.scenarios.kernels import attention
+from sweeper.scenarios.kernels.attention.tasks import Task
+from sweeper.scenarios.kernels.attention.tile_queue import QUEUED
 
 JUNK = 3e4
 TOLERANCE = {torch.float16: 0.002, torch.bfloat16: 0.015}
@@ -66,7 +68,12 @@ def calls(run, device):
         yield lambda: (graph.replay(), out)[1]
 
 
+def is_queued(tasks):
+    return Task(*tasks[: len(Task._fields)].tolist()).following == QUEUED.value
+
+
 def dense(device, heads, batch, q_len, kv_len, causal=True, layout="bshd", decode=False):
+    """This and `paged` return whether the tiles came from a queue."""
     torch.manual_seed(0)
     like = {"dtype": heads.dtype, "device": device}
     sizes = [(q_len, heads.q), (kv_len, heads.kv), (kv_len, heads.kv)]
@@ -86,6 +93,7 @@ def dense(device, heads, batch, q_len, kv_len, causal=True, layout="bshd", decod
             refill(*request)
         for request in zip(call(), q, k, v, strict=True):
             assert_attends(*request, causal)
+    return is_queued(run.launches[0].arguments["tasks"])
 
 
 def paged(device, heads, page_size, kv_lens, q_lens=None):
@@ -122,6 +130,7 @@ def paged(device, heads, page_size, kv_lens, q_lens=None):
         assert torch.equal(caches, expected), "the cache must hold the new tokens, and no more"
         for rows, kv in requests:
             assert_attends(out[rows], q[rows], *kv, causal=True)
+    return is_queued(run.launches[0].arguments["tasks"])
 
 
 def equal_keys(device):

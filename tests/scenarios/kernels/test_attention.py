@@ -103,5 +103,13 @@ def test_many_tasks_for_each_program(heads, seed):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dim", [64, 128, 256])
+def test_tiles_from_a_queue(dim):
+    """The first has tasks of one block among longer ones, and the second long tasks alone."""
+    assert trials.dense("cuda", Heads(32, 32, dim), 24, 600, 600)
+    assert trials.paged("cuda", Heads(32, 16, dim), 16, [900] * 96, [100] * 96)
+
+
+@pytest.mark.gpu
 def test_a_request_with_a_part_on_every_processor():
     trials.dense("cuda", Heads(8, 1, 128), 1, 1, 40_000, decode=True)

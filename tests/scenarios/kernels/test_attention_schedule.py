@@ -8,7 +8,8 @@ import pytest
 pytest.importorskip("triton")
 
 from sweeper.scenarios.attention.variant import Variant
-from tests.scenarios.kernels.attention_engine_trials import scheduled, tiles_for
+from sweeper.scenarios.kernels.attention.tile_queue import QUEUED
+from tests.scenarios.kernels.attention_engine_trials import scheduled, section_keys, tiles_for
 
 BLOCK, ROWS = 128, 128
 
@@ -96,10 +97,34 @@ def test_tiles_that_run_together_share_their_keys(run):
     assert [(task.head, task.first_row) for task in tasks] == order
 
 
-def test_workers_change_seats_so_that_none_gets_the_long_tiles_of_every_section(run):
-    lists, _ = run(scheduled, [(1, 100)] * 100, 1, 1, 10)
-    for tasks in lists:
-        assert len({task.request % 20 for task in tasks[::2]}) == 5
+def test_the_last_section_is_a_full_one(run):
+    """It has two of these heads, so the odd one goes first."""
+    keys = run(section_keys) // 2 // BLOCK * BLOCK
+    (tasks,), _ = run(scheduled, [(2, keys)], 3, 128, 1)
+    assert [(task.head, task.first_row // ROWS) for task in tasks] == [
+        *[(0, 1), (0, 0)],
+        *[(1, 1), (2, 1), (1, 0), (2, 0)],
+    ]
+
+
+PROMPTS = [(4000, 4000)] * 20  # their keys outgrow a section on any chip
+
+
+@pytest.mark.parametrize(
+    ("requests", "hopper", "is_queued"),
+    [
+        (PROMPTS, 0, True),
+        ([*PROMPTS, (1, 400_000)], 0, False),  # one worker would end long after the others
+        ([(1, 4000)] * 200, 0, False),  # no keys are shared
+        ([(400, 400)] * 200, 0, False),  # the portable kernel waits for each pop
+        ([(400, 400)] * 200, 1, True),
+    ],
+)
+def test_long_tiles_of_many_sections_are_left_in_a_queue(run, requests, hopper, is_queued):
+    lists, parts = run(scheduled, requests, 1, 1, 5, hopper)
+    assert_covered(lists, parts, requests, 1, 1)
+    assert {tasks[0].following == QUEUED.value for tasks in lists} == {is_queued}
+    assert max(map(blocks, lists)) < 1.06 * sum(map(blocks, lists)) / 5
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -130,3 +155,9 @@ def test_a_skewed_batch_of_decodes_is_shared_evenly(run):
 def test_decodes_stay_whole_when_that_is_even_enough(run):
     lists, _ = run(scheduled, [(1, n) for n in range(1024, 2048, 32)], 1, 4, 16, decodes=True)
     assert {task.parts for tasks in lists for task in tasks} == {1}
+
+
+@pytest.mark.parametrize(("hopper", "parts"), [(0, 2), (1, 1)])
+def test_a_hopper_decode_may_go_further_over_its_share(run, hopper, parts):
+    lists, _ = run(scheduled, [(1, 2560), (1, 1536)], 1, 4, 2, hopper, decodes=True)
+    assert max(task.parts for tasks in lists for task in tasks) == parts

@@ -18,6 +18,7 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 from ..cache import Cache, locate
 from ..layer import Layer
 from ..tasks import FIELDS, first_task, read_task
+from ..tile_queue import QUEUED, pop
 from ..tiles import close_softmax, has_row, query_of, store_result
 from . import smem_pipeline as smem
 from . import wgmma
@@ -49,19 +50,20 @@ def tensor_maps(cache: Cache, block_n: int) -> dict[str, Any]:
 
 @gluon.jit(do_not_specialize=["table_stride"])
 def attend(
-    tasks, operands, table_stride, k_map, v_map, results, scale, shape, STAGES: gl.constexpr
+    tasks, queue, operands, table_stride, k_map, v_map, results, scale, shape, STAGES: gl.constexpr
 ):
     dtype: gl.constexpr = operands.q.dtype.element_ty
     for field in gl.static_range(0, FIELDS, 6):  # brings the first task into L2 in time
         gl.load(tasks + gl.program_id(0) * FIELDS + field, volatile=True)
     q_pipe = smem.allocate(dtype, 2, ROWS, shape.BLOCK_D, CONSUMERS=1)  # a slot for each consumer
     kv_pipe = smem.allocate(dtype, STAGES, shape.BLOCK_N, shape.BLOCK_D, CONSUMERS=2)
+    pipes = q_pipe, kv_pipe, smem.allocate_mailbox()
     gdc_wait()  # the kernel before may still be running, and may be the schedule's
     gl.warp_specialize(
         [
-            (_consume, (q_pipe, kv_pipe, tasks, results, scale, shape, 0)),
-            (_consume, (q_pipe, kv_pipe, tasks, results, scale, shape, 1)),
-            (_produce, (q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape)),
+            (_consume, (pipes, tasks, results, scale, shape, 0)),
+            (_consume, (pipes, tasks, results, scale, shape, 1)),
+            (_produce, (pipes, tasks, queue, operands, table_stride, k_map, v_map, shape)),
         ],
         worker_num_warps=[4, 4],
         worker_num_regs=[232, 40],
@@ -69,7 +71,8 @@ def attend(
 
 
 @gluon.jit
-def _produce(q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape):
+def _produce(pipes, tasks, queue, operands, table_stride, k_map, v_map, shape):
+    q_pipe, kv_pipe, mailbox = pipes
     gdc_wait()
     lane = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
     smem.fill_nothing(kv_pipe, 0)  # tile 0 stays blank: see `_consume`
@@ -83,7 +86,6 @@ def _produce(q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape
             q_starts = smem.row_starts(operands.q_strides, task.request, token, q_head)
             live = has_row(task, row)[:, None]
             smem.fill_rows(q_pipe, m + half, operands.q, q_starts, live, shape.DIM)
-        m += 2
         span = gl.cdiv(task.stop - task.start, shape.BLOCK_N) * shape.BLOCK_N
         first = task.start + span - task.rotation * shape.BLOCK_N
         for _ in range(0, span, shape.BLOCK_N):
@@ -101,12 +103,18 @@ def _produce(q_pipe, kv_pipe, tasks, operands, table_stride, k_map, v_map, shape
                 smem.fill_rows(kv_pipe, n + 1, operands.v, starts, True, shape.DIM)
             n += 2
         index = task.following
+        if index == QUEUED:
+            index = pop(queue)
+            # The slot is free: the consumers had begun the task before this one when they left Q.
+            smem.send(mailbox, m // 2, index)
+        m += 2
     gdc_launch_dependents()
     smem.drain()
 
 
 @gluon.jit
-def _consume(q_pipe, kv_pipe, tasks, results, scale, shape, HALF: gl.constexpr):
+def _consume(pipes, tasks, results, scale, shape, HALF: gl.constexpr):
+    q_pipe, kv_pipe, mailbox = pipes
     SCORES: gl.constexpr = wgmma.product_layout(shape.BLOCK_N)
     Q_IN_REGISTERS: gl.constexpr = shape.BLOCK_D <= 128  # a wider accumulator leaves no room
     dtype: gl.constexpr = results.out.dtype.element_ty
@@ -165,7 +173,10 @@ def _consume(q_pipe, kv_pipe, tasks, results, scale, shape, HALF: gl.constexpr):
                 n += 2
         if not Q_IN_REGISTERS:
             smem.release(q_pipe, m)
-        previous, index, m = index, task.following, m + 2
+        previous, index = index, task.following
+        if index == QUEUED:
+            index = smem.receive(mailbox, m // 2)
+        m += 2
 
     if HALF == 0:
         await_turn(HALF)  # takes up the other's last pass

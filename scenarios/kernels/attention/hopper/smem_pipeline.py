@@ -15,6 +15,7 @@ from .gluon_compat import async_load, reinterpret, sync_warps, tma_load
 
 # Eight neighbouring threads move 128 contiguous bytes of a row.
 COPY_LAYOUT = gl.constexpr(gl.BlockedLayout([1, 8], [4, 8], [4, 1], order=[1, 0]))
+_NUMBER_LAYOUT = gl.constexpr(gl.BlockedLayout([1], [32], [4], order=[0]))
 _PRODUCER_THREADS = gl.constexpr(128)
 _UNIT = gl.constexpr(16)  # elements; Triton notes which strides are multiples of this
 
@@ -110,7 +111,7 @@ def drain():
 @gluon.jit
 def take(pipeline, n):
     """Wait until tile n has arrived, and return it."""
-    slots, filled, _ = pipeline
+    slots, filled = pipeline[:2]
     slot, parity = _place(pipeline, n)
     mbarrier.wait(filled.index(slot), parity)
     return slots.index(slot)
@@ -119,6 +120,25 @@ def take(pipeline, n):
 @gluon.jit
 def release(pipeline, n):
     signal(pipeline[2].index(_place(pipeline, n)[0]))
+
+
+@gluon.jit
+def allocate_mailbox():
+    """A pipeline of single numbers. It has two slots, and the sender does not wait for one."""
+    layout: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, order=[0])
+    return gl.allocate_shared_memory(gl.int32, [2, 1], layout), barriers(2, arrivals=1)
+
+
+@gluon.jit
+def send(mailbox, n, number):
+    slot = _place(mailbox, n)[0]
+    mailbox[0].index(slot).store(gl.full([1], number, gl.int32, _NUMBER_LAYOUT))
+    signal(mailbox[1].index(slot))
+
+
+@gluon.jit
+def receive(mailbox, n):
+    return gl.sum(take(mailbox, n).load(_NUMBER_LAYOUT), 0)
 
 
 @gluon.jit

@@ -12,12 +12,13 @@ from ..cache import load_rows, offset
 from ..operands import load_block
 from ..softmax import absorb, dot
 from ..tasks import first_task, read_task
+from ..tile_queue import QUEUED, pop
 from ..tiles import close_softmax, has_row, query_of, store_result
 from ..variant import capped, first_key_jit
 
 
 @triton.jit(do_not_specialize=["table_stride"])
-def attend(tasks, operands, table_stride, results, scale, v_scale, variant, shape):
+def attend(tasks, queue, operands, table_stride, results, scale, v_scale, variant, shape):
     LOCAL: tl.constexpr = variant.window is not None or variant.chunk is not None
     dtype: tl.constexpr = operands.q.dtype.element_ty
     row = tl.arange(0, shape.BLOCK_M)
@@ -53,7 +54,7 @@ def attend(tasks, operands, table_stride, results, scale, v_scale, variant, shap
         factor = close_softmax(results, task, is_whole, row, live, row_max, row_sum, shape)
         acc *= (v_scale * factor)[:, None]
         store_result(results, task, is_whole, row, live, d, acc.to(dtype), shape)
-        index = task.following
+        index = pop(queue) if task.following == QUEUED else task.following
 
 
 @triton.jit
