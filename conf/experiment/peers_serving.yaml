@@ -27,5 +27,5 @@ shapes:
 hydra:
   sweeper:
     params:
-      model: llama3_70b
+      model: llama3_70b,llama4_scout
       tp: 1,8

@@ -1,6 +1,6 @@
 # @package _global_
 # Written by tests/benchmarks/random_shapes.py.
-summary: Ours against the peers in paged_decode, on 32 random shapes (seed 2)
+summary: Ours against the peers in paged_decode, on 32 random shapes (seed 3)
 backends: [triton, xqa_preappended, flashinfer_preappended, cudnn_paged_preappended]
 baseline: triton
 page_size: 16
@@ -10,35 +10,35 @@ hydra:
     params: {scenario: paged_decode, model: 'llama2_7b,llama3_8b,llama3_70b,llama3_405b,llama4_scout,glm4_5,gpt_oss_120b,gemma2_9b',
       tp: '1,2,4,8'}
 shapes:
-- {label: llama2_7b_tp1, batch: 14, context: 4542}
-- {label: llama2_7b_tp2, batch: 14, context: 7161}
-- {label: llama2_7b_tp4, batch: 2, context: 50023}
-- {label: llama2_7b_tp8, batch: 3, context: 16}
-- {label: llama3_8b_tp1, batch: 2, context: 17}
-- {label: llama3_8b_tp2, batch: 229, context: 438}
-- {label: llama3_8b_tp4, batch: 2, context: 83144}
-- {label: llama3_8b_tp8, batch: 1, context: 27}
-- {label: llama3_70b_tp1, batch: 115, context: 344}
-- {label: llama3_70b_tp2, batch: 7, context: 487}
-- {label: llama3_70b_tp4, batch: 53, context: 6754}
-- {label: llama3_70b_tp8, batch: 26, context: 12723}
-- {label: llama3_405b_tp1, batch: 2, context: 40}
-- {label: llama3_405b_tp2, batch: 15, context: 178}
-- {label: llama3_405b_tp4, batch: 10, context: 25}
-- {label: llama3_405b_tp8, batch: 88, context: 5296}
-- {label: llama4_scout_tp1, batch: 2, context: 23229}
-- {label: llama4_scout_tp2, batch: 1, context: 1556}
-- {label: llama4_scout_tp4, batch: 4, context: 335}
-- {label: llama4_scout_tp8, batch: 12, context: 145}
-- {label: glm4_5_tp1, batch: 10, context: 277}
-- {label: glm4_5_tp2, batch: 7, context: 218}
-- {label: glm4_5_tp4, batch: 87, context: 33}
-- {label: glm4_5_tp8, batch: 12, context: 130}
-- {label: gpt_oss_120b_tp1, batch: 35, context: 275}
-- {label: gpt_oss_120b_tp2, batch: 3, context: 243}
-- {label: gpt_oss_120b_tp4, batch: 354, context: 1854}
-- {label: gpt_oss_120b_tp8, batch: 388, context: 50}
-- {label: gemma2_9b_tp1, batch: 2, context: 72}
-- {label: gemma2_9b_tp2, batch: 39, context: 6818}
-- {label: gemma2_9b_tp4, batch: 156, context: 44}
-- {label: gemma2_9b_tp8, batch: 38, context: 323}
+- {label: llama2_7b_tp1, batch: 1, context: 3016}
+- {label: llama2_7b_tp2, batch: 183, context: 79}
+- {label: llama2_7b_tp4, batch: 158, context: 957}
+- {label: llama2_7b_tp8, batch: 141, context: 345}
+- {label: llama3_8b_tp1, batch: 2, context: 8769}
+- {label: llama3_8b_tp2, batch: 11, context: 18}
+- {label: llama3_8b_tp4, batch: 444, context: 3201}
+- {label: llama3_8b_tp8, batch: 103, context: 70}
+- {label: llama3_70b_tp1, batch: 1, context: 97}
+- {label: llama3_70b_tp2, batch: 393, context: 288}
+- {label: llama3_70b_tp4, batch: 118, context: 30}
+- {label: llama3_70b_tp8, batch: 7, context: 205}
+- {label: llama3_405b_tp1, batch: 2, context: 104651}
+- {label: llama3_405b_tp2, batch: 15, context: 13211}
+- {label: llama3_405b_tp4, batch: 87, context: 398}
+- {label: llama3_405b_tp8, batch: 33, context: 21155}
+- {label: llama4_scout_tp1, batch: 67, context: 42}
+- {label: llama4_scout_tp2, batch: 115, context: 2921}
+- {label: llama4_scout_tp4, batch: 159, context: 25}
+- {label: llama4_scout_tp8, batch: 64, context: 44}
+- {label: glm4_5_tp1, batch: 127, context: 334}
+- {label: glm4_5_tp2, batch: 5, context: 46}
+- {label: glm4_5_tp4, batch: 46, context: 144}
+- {label: glm4_5_tp8, batch: 137, context: 837}
+- {label: gpt_oss_120b_tp1, batch: 2, context: 7200}
+- {label: gpt_oss_120b_tp2, batch: 14, context: 265}
+- {label: gpt_oss_120b_tp4, batch: 1, context: 1770}
+- {label: gpt_oss_120b_tp8, batch: 315, context: 21278}
+- {label: gemma2_9b_tp1, batch: 73, context: 1909}
+- {label: gemma2_9b_tp2, batch: 52, context: 4512}
+- {label: gemma2_9b_tp4, batch: 25, context: 2366}
+- {label: gemma2_9b_tp8, batch: 16, context: 310}
