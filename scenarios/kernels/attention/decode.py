@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..launch import Launch
-from . import combine, config, group, merge, softmax, tiles
+from . import chips, combine, config, group, merge, softmax, tiles
 from .cache import NewTokens
 from .hopper import decode as hopper
 from .layer import Layer
@@ -37,6 +37,7 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
         merged = 4 * extra["STEP"]
         extra |= {"variant": variant.for_products(scale), "num_stages": chosen.stages}
         extra |= {"kv_scales": (cache.k_scale, cache.v_scale), "qv": qv}
+        extra |= {"PDL": most_parts > merged and chips.chip_of(q.device).hopper}
         extra |= {"TOKENS": new[0].shape[1] // cache.heads if new else 1}
 
     tables, shape = step.tables, shape_of(cache, layer.group, rows, chosen.block_n)

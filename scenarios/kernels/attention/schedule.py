@@ -38,6 +38,8 @@ class Schedule(NamedTuple):
 
     def most_parts(self, keys: int) -> int:
         """The most parts into which a tile of up to `keys` can be split, whatever the lengths."""
+        if self.layout.decodes:
+            keys = min(keys, self.layout.window or keys, self.layout.chunk or keys)
         blocks = -(-keys // self.config.block_n)
         shortest = -(-self.config.shortest_split // self.config.block_n)  # of the first and last
         return max(1, min(self.config.workers, blocks - 2 * (shortest - 1)))

@@ -41,6 +41,7 @@ def compiler():
         ("sm90", "decode", {"heads": (8, 1, 128), "context": 20}, "Hopper decode"),
         ("sm90", "paged_decode", {"heads": (8, 2, 32)}, "portable decode"),
         ("sm90", "paged_decode", GPT_OSS, "portable decode"),
+        ("sm90", "paged_decode", {"heads": (8, 1, 128), "context": 9000} | FP8, "portable decode"),
         ("sm90", "paged_decode", EVERYTHING | FP8 | FP16, "portable decode"),
         ("sm90", "mla_decode", MLA_16, "portable decode"),
         ("sm90", "mla_decode", MLA_128 | FP8 | {"q_len": 3}, "portable decode"),

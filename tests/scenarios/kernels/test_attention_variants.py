@@ -81,6 +81,12 @@ def test_a_decode_of_many_parts_is_merged_by_a_launch_of_its_own(run):
     assert run(variants.with_processors, 40, "paged_decode", **given) == 2
 
 
+@pytest.mark.parametrize("mask", ["window", "chunk"])
+def test_a_decode_that_sees_few_keys_launches_no_merge(run, mask):
+    given = {"heads": (2, 1, 16), "kv_lens": [3, 2500], mask: 128}
+    assert run(variants.with_processors, 40, "paged_decode", **given) == 1
+
+
 def test_a_tile_with_masked_blocks_at_both_ends_and_clear_ones_between(run):
     """The window of the later rows begins after the tile's first block."""
     run(variants.checked, "prefill", heads=(1, 1, 16), q_len=130, prefix=300, window=270)

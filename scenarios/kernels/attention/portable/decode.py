@@ -6,6 +6,7 @@ one load of the latent serves both products.
 
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents
 
 from .. import group, merge, softmax
 from ..cache import load_rows, locate, offset, store_rows
@@ -30,7 +31,10 @@ def attend(
     shape,
     TOKENS: tl.constexpr,
     STEP: tl.constexpr,  # of a merge
+    PDL: tl.constexpr,  # whether combine.py's kernel follows as a dependent launch
 ):
+    if PDL:
+        gdc_launch_dependents()  # its programs are mostly idle, and can come and go meanwhile
     ROWS: tl.constexpr = max(shape.BLOCK_M, group.PRODUCT_ROWS)
     column, row = group.column(shape), tl.arange(0, ROWS)
     d, dv = tl.arange(0, shape.BLOCK_D)[None, :], tl.arange(0, shape.BLOCK_DV)[None, :]
