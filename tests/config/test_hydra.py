@@ -93,6 +93,8 @@ def test_the_attention_experiment_is_the_released_make_target():
         ("peers", "outputs/reference/h100"),
         ("peers_serving", "outputs/reference/h100-serving"),
         ("peers_prefill", "outputs/reference/h100-prefill"),
+        ("peers_heads", "outputs/reference/h100-heads"),
+        ("peers_decode", "outputs/reference/h100-decode"),
         ("random_decode", "outputs/reference/h100-random-decode"),
         ("random_paged_decode", "outputs/reference/h100-random-paged-decode"),
         ("random_prefill", "outputs/reference/h100-random-prefill"),
