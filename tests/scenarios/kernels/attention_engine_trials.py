@@ -199,8 +199,8 @@ def serve(device, heads, steps, layers, sizes, how="graph", options=None, **vari
         )
         for kv, right in zip(caches, expected, strict=True):
             assert all(map(torch.equal, kv, right)), "the cache must gain the new tokens alone"
-        parts = Task(*step.tables.parts.view(-1, len(Task._fields)).T).parts
-        kinds.update({"split": int((parts > 1).any()), "queued": int(is_queued(step.tables.tasks))})
+        kinds["split"] += step.most_parts_now() > 1
+        kinds["queued"] += is_queued(step.tables.tasks)
     return kinds
 
 
