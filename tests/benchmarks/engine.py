@@ -7,7 +7,7 @@ from itertools import product
 import torch
 
 CALLS = 20
-HEADS = [(64, 8, 128), (8, 1, 128)]
+HEADS = [(64, 8, 128), (8, 1, 128), (32, 32, 128)]
 STEPS = [
     ("decodes, with `decodes=True`", [1] * 256, True),
     ("decodes", [1] * 256, False),

@@ -7,13 +7,13 @@ a worker has at most two parts of tiles: one at each end of its stretch of that 
 Where that suits the tiles better, they are left in a queue: see tile_queue.py.
 
 A program writes one worker's tasks. Each works out every worker's load, so none waits for another.
-The launch is an ordinary one: a dependent launch made the schedule 1 to 5 us slower.
 """
 
 from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import gdc_wait
 
 from .tasks import FIELDS, Task, read_task, write_task
 from .tile_queue import write_queue
@@ -54,43 +54,52 @@ class _List(NamedTuple):
 
 
 @triton.jit(do_not_specialize=["first_tile"])
-def deal_tiles(tables, first_tile, sharing):
+def deal_tiles(tables, first_tile, sharing, PDL: tl.constexpr):
     """`first_tile` is the index of `tables.tiles` among the tasks."""
-    me, count = tl.program_id(0), tl.load(tables.tile_count)
-    if sharing.SHORTEST_QUEUED > 0 and _suits_a_queue(tables, count, sharing):
+    if PDL:
+        gdc_wait()
+    count = tl.load(tables.tile_count)
+    most_cost = tl.maximum(tl.load(tables.most_cost), sharing.SHORTEST_SPLIT)
+    may_queue = sharing.SHORTEST_QUEUED > 0 and tl.load(tables.section_count) > 1
+    # Sums of int32 take far fewer instructions, and all but the largest batches fit them.
+    if (count + sharing.WORKERS).to(tl.int64) * most_cost < 2**30:
+        _deal(tables, first_tile, count, may_queue, sharing, tl.int32)
+    else:
+        _deal(tables, first_tile, count, may_queue, sharing, tl.int64)
+
+
+@triton.jit
+def _deal(tables, first_tile, count, may_queue, sharing, COST: tl.constexpr):
+    """A queue suits long tiles whose keys outgrow L2, if the workers would end together on it.
+
+    A tile from a queue starts by the time that the workers could have shared all before it evenly.
+    """
+    total = tl.zeros([], COST)
+    end = total  # of the last tile, counted once for each worker
+    for first in range(0, count, _COSTS):
+        costs = _costs(tables, first + tl.arange(0, _COSTS), count).to(COST)
+        if may_queue:
+            ends = tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)
+            end = tl.maximum(end, total + tl.max(ends))
+        total += tl.sum(costs)
+    are_long = total >= count.to(tl.int64) * sharing.SHORTEST_QUEUED
+    if may_queue & are_long & (end <= total * _QUEUE_OVERLOAD):
+        me = tl.program_id(0)
         write_task(tables.tasks, me, read_task(tables.tiles, me), True)
         write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
         if me == 0:
             write_queue(tables.queue, first_tile + sharing.WORKERS, first_tile + count)
     else:
-        _write_list(tables, count, sharing)
+        _write_list(tables, count, total, sharing)
 
 
 @triton.jit
-def _suits_a_queue(tables, count, sharing):
-    """Whether the keys outgrow L2, and the workers would end together with no tile split.
-
-    A tile from a queue starts by the time that the workers could have shared all before it evenly.
-    """
-    suits = tl.load(tables.section_count) > 1
-    total, end = 0.0, 0.0  # the last tile's end is counted once for each worker
-    for first in range(0, tl.where(suits, count, 0), _COSTS):
-        costs = _costs(tables, first + tl.arange(0, _COSTS), count).to(tl.float32)
-        end = tl.maximum(end, total + tl.max(tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)))
-        total += tl.sum(costs)
-    are_long = total >= count.to(tl.float32) * sharing.SHORTEST_QUEUED
-    return suits & are_long & (end <= total * _QUEUE_OVERLOAD)
-
-
-@triton.jit
-def _write_list(tables, count, sharing):
+def _write_list(tables, count, total, sharing):
     WORKERS: tl.constexpr = sharing.WORKERS
     me, worker = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WORKERS))
-    total = tl.zeros([], tl.int64)
-    for first in range(0, count, _COSTS):
-        total += tl.sum(_costs(tables, first + tl.arange(0, _COSTS), count))
     share = tl.maximum(tl.cdiv(total, WORKERS), sharing.SHORTEST_SPLIT)
-    limit = share + sharing.OVERLOAD + tl.minimum(share * sharing.SLACK // 100, _MOST_SLACK)
+    slack = tl.minimum(share.to(tl.int64) * sharing.SLACK // 100, _MOST_SLACK)
+    limit = share + sharing.OVERLOAD + slack.to(total.dtype)
     rounds, loads = _deal_rounds(tables, count, limit, worker, WORKERS)
     dealt = tl.minimum(rounds * WORKERS, count)
 
@@ -98,12 +107,12 @@ def _write_list(tables, count, sharing):
     room = tl.where(worker < WORKERS, tl.maximum(share - loads, 0), 0)
     ends = tl.cumsum(room, 0)
     line = _Line(ends - room, ends, tl.sum(room * (worker < me)), tl.sum(room * (worker <= me)))
-    head_tile, head_at = dealt, tl.zeros([], tl.int64)
+    head_tile, head_at = dealt, total * 0
     tail_tile, tail_at = head_tile, head_at
     first = dealt
     while (tail_tile == first) & (first < count):
         index = first + tl.arange(0, 4 * _TILES)
-        costs = _costs(tables, index, count)
+        costs = _costs(tables, index, count).to(total.dtype)
         tile_ends = tail_at + tl.cumsum(costs, 0)
         head_tile, head_at = _skip(head_tile, head_at, costs, tile_ends <= line.my_begin)
         tail_tile, tail_at = _skip(tail_tile, tail_at, costs, tile_ends <= line.my_end)
@@ -140,7 +149,7 @@ def _no_task():
 
 @triton.jit
 def _costs(tables, tile, count):
-    return tl.load(tables.costs + tile, mask=tile < count, other=0).to(tl.int64)
+    return tl.load(tables.costs + tile, mask=tile < count, other=0)
 
 
 @triton.jit
@@ -153,12 +162,13 @@ def _in_round(round_, worker, WORKERS: tl.constexpr):
 def _deal_rounds(tables, count, limit, worker, WORKERS: tl.constexpr):
     """How many rounds leave every worker within `limit`, and each one's load after them."""
     STEP: tl.constexpr = min(16, _COSTS // worker.shape[0])
-    loads = tl.zeros(worker.shape, tl.int64)
+    loads = tl.zeros(worker.shape, limit.dtype)
     rounds, tried = tl.zeros([], tl.int32), tl.zeros([], tl.int32)
     while (rounds == tried) & (tried * WORKERS < count):
         round_ = tried + tl.arange(0, STEP)[None, :]
         tile = _in_round(round_, worker[:, None], WORKERS)
         costs = _costs(tables, tl.where(worker[:, None] < WORKERS, tile, count), count)
+        costs = costs.to(limit.dtype)
         fits = (loads[:, None] + tl.cumsum(costs, 1) <= limit) & (round_ * WORKERS < count)
         rounds += tl.min(tl.sum(fits.to(tl.int32), 1))
         loads += tl.sum(tl.where(round_ < rounds, costs, 0), 1)

@@ -37,7 +37,6 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
         merged = 4 * extra["STEP"]
         extra |= {"variant": variant.for_products(scale), "num_stages": chosen.stages}
         extra |= {"kv_scales": (cache.k_scale, cache.v_scale), "qv": qv}
-        extra |= {"PDL": most_parts > merged and chips.chip_of(q.device).hopper}
         extra |= {"TOKENS": new[0].shape[1] // cache.heads if new else 1}
 
     tables, shape = step.tables, shape_of(cache, layer.group, rows, chosen.block_n)
@@ -48,6 +47,8 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
     if most_parts > merged:
         results = tiles.Results(out, lse, part_out, part_lse, q.shape[-2], None)
         merges.append(combine.launch(tables.parts, results, shape, columns, merged))
+    if not chosen.hopper:
+        extra["PDL"] = bool(merges) and chips.chip_of(q.device).hopper
     attend = Launch(
         kernel,
         (columns, chosen.workers, 1),

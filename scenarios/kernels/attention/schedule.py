@@ -59,9 +59,18 @@ def _sizes(layout: Layout, config: Config) -> Tables:
     tiles = layout.max_requests + (0 if layout.decodes else layout.max_tokens * members // rows)
     tiles = -(-tiles * heads // 4) * 4  # keeps the tables aligned to 16 bytes
     tasks, parts = tiles + deal.SPARE_TASKS * config.workers, 2 * config.workers
-    fields = FIELDS.value
     columns = group.columns(layout.kv_heads, layout.group, config.block_m) if layout.decodes else 0
-    return Tables(4, 4, 4, tiles, tasks * fields, tiles * fields, parts * fields, parts * columns)
+    return Tables(
+        tile_count=4,
+        section_count=4,
+        most_cost=4,
+        queue=4,
+        costs=tiles,
+        tasks=tasks * FIELDS.value,
+        tiles=tiles * FIELDS.value,
+        parts=parts * FIELDS.value,
+        arrivals=parts * columns,
+    )
 
 
 def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
@@ -103,23 +112,22 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
     )
     step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
-    max_tiles, each = len(tables.costs), order.PAIRS // step
-    # A request of several tiles fills over half of them.
-    most_shared = 0 if decodes else min(max_tiles, 2 * layout.max_tokens * members // rows * heads)
-    for_singles = triton.cdiv(layout.max_requests, order.SINGLES.value)
+    max_stripes = len(tables.costs) // heads
+    each = max(1, order.PAIRS // max(step, triton.next_power_of_2(heads)))
     return [
         Launch(
             order.order_tiles,
-            (for_singles + triton.cdiv(most_shared, each), 1, 1),
+            (triton.cdiv(max_stripes, each), 1, 1),
             buffer.device,
             tables=tables,
             batch=batch,
             requests=len(kv_lens),
             max_tokens=layout.max_tokens,
-            max_tiles=max_tiles,
-            TILES=each,
+            max_stripes=max_stripes,
+            STRIPES=each,
             STEP=step,
-            num_warps=8,
+            PDL=chip.hopper,
+            num_warps=1,  # so that its many sums need no barrier
         ),
         Launch(
             deal.deal_tiles,
@@ -128,7 +136,9 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             tables=tables,
             first_tile=len(tables.tasks) // FIELDS.value,
             sharing=deal.Sharing(**sharing),
+            PDL=chip.hopper,
             num_warps=8,
+            **{"launch_pdl": True} if chip.hopper else {},
         ),
         *([Launch(flush, (1, 1, 1), buffer.device)] if decodes and config.hopper else []),
     ]

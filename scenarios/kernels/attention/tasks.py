@@ -36,6 +36,7 @@ class Tables(NamedTuple):
 
     tile_count: Any
     section_count: Any  # see order.py
+    most_cost: Any  # no tile costs more
     queue: Any  # see tile_queue.py
     costs: Any  # of each tile, in keys
     tasks: Any  # worker w starts with task w

@@ -151,6 +151,13 @@ def test_option_refusals(h100, options, reason):
         attention.new_schedule(half(3, 2, 64), cache, cache, ints([0, 1]), **options)
 
 
+@pytest.mark.parametrize(("options", "decodes"), [({}, 0), ({"block_m": 8}, 1)])
+def test_decodes_of_a_large_group_go_on_tiles_unless_an_option_is_given(h100, options, decodes):
+    cache, table = half(4, 16, 1, 64), ints([0] * 2048)
+    step = attention.new_schedule(half(1, 64, 64), cache, cache, table, decodes=True, **options)
+    assert (step.layout.decodes, step.config.block_m) == (decodes, options.get("block_m", 128))
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [

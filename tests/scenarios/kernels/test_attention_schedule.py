@@ -1,5 +1,6 @@
 """The schedule that the device makes covers the work exactly once, and evenly."""
 
+import math
 import random
 from collections import defaultdict
 
@@ -72,11 +73,23 @@ def test_a_request_with_fewer_keys_than_queries_is_padding(run):
     assert_covered(*run(scheduled, requests, 2, 4, 5), requests, 2, 4)
 
 
-@pytest.mark.parametrize("bounds", [[0, 64] * 4, [0, 17] * 3 + [0, 0]])
-def test_requests_that_overlap_get_no_tiles_if_the_tables_cannot_hold_them(run, bounds):
-    """The first has too many tiles in all, and the second too many that share their keys."""
-    assert run(tiles_for, bounds) == 0
-    assert run(tiles_for, bounds[:2]) > 0
+def test_requests_that_overlap_get_no_tiles_if_the_tables_cannot_hold_them(run):
+    assert run(tiles_for, [0, 64] * 4) == 0
+    assert run(tiles_for, [0, 64]) > 0
+
+
+def test_a_batch_whose_work_outgrows_int32_is_shared_evenly(run):
+    requests = [(40, 2**28), (1, 2**29), (3, 900)]
+    lists, parts = run(scheduled, requests, 3, 8, 7)
+    assert_covered(lists, parts, requests, 3, 8)
+    assert max(map(blocks, lists)) < 1.001 * sum(map(blocks, lists)) / 7
+
+
+def test_the_longest_shortest_split_leaves_every_tile_whole(run):
+    requests = [(40, 3000), (1, 60_000)]
+    lists, parts = run(scheduled, requests, 3, 8, 7, shortest_split=2**30 - 1)
+    assert_covered(lists, parts, requests, 3, 8)
+    assert {task.parts for tasks in lists for task in tasks} == {1}
 
 
 def test_one_long_request_among_short_ones_is_shared_by_all(run):
@@ -107,7 +120,25 @@ def test_the_last_section_is_a_full_one(run):
     ]
 
 
-PROMPTS = [(4000, 4000)] * 20  # their keys outgrow a section on any chip
+@pytest.mark.parametrize("seed", range(4))
+def test_tiles_go_by_section_then_by_falling_position_and_singles_last(run, seed):
+    rng, section = random.Random(seed), run(section_keys) // BLOCK
+    requests = [(rng.choice([0, 1, 1, 2, 3]), rng.randint(3, section * 60)) for _ in range(18)]
+    blocks_of = [-(-keys // BLOCK) * (tokens > 1) for tokens, keys in requests]
+    origin = -3 * sum(blocks_of) % section
+
+    def place(task):
+        (tokens, keys), own = requests[task.request], blocks_of[task.request]
+        begin = origin + 3 * sum(blocks_of[: task.request]) + task.head * own
+        position = (keys - tokens) * ROWS + task.first_row
+        return begin // section if own else math.inf, -position, task.request, task.head
+
+    (tasks,), parts = run(scheduled, requests, 3, ROWS, 1)
+    assert_covered([tasks], parts, requests, 3, ROWS)
+    assert tasks == sorted(tasks, key=place)
+
+
+PROMPTS = [(4000, 4000)] * 2  # in 16 heads their keys outgrow a section on any chip
 
 
 @pytest.mark.parametrize(
@@ -115,14 +146,14 @@ PROMPTS = [(4000, 4000)] * 20  # their keys outgrow a section on any chip
     [
         (PROMPTS, 0, True),
         ([*PROMPTS, (1, 400_000)], 0, False),  # one worker would end long after the others
-        ([(1, 4000)] * 200, 0, False),  # no keys are shared
-        ([(400, 400)] * 200, 0, False),  # the portable kernel waits for each pop
-        ([(400, 400)] * 200, 1, True),
+        ([(1, 4000)] * 15, 0, False),  # no keys are shared
+        ([(400, 400)] * 15, 0, False),  # the portable kernel waits for each pop
+        ([(400, 400)] * 15, 1, True),
     ],
 )
 def test_long_tiles_of_many_sections_are_left_in_a_queue(run, requests, hopper, is_queued):
-    lists, parts = run(scheduled, requests, 1, 1, 5, hopper)
-    assert_covered(lists, parts, requests, 1, 1)
+    lists, parts = run(scheduled, requests, 16, 1, 5, hopper)
+    assert_covered(lists, parts, requests, 16, 1)
     assert {tasks[0].following == QUEUED.value for tasks in lists} == {is_queued}
     assert max(map(blocks, lists)) < 1.06 * sum(map(blocks, lists)) / 5
 
