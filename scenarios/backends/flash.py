@@ -1,4 +1,8 @@
-"""FlashAttention 2, 3 and 4. `version` says which; all align a causal mask bottom-right."""
+"""FlashAttention 2, 3 and 4. `version` says which; all align a causal mask bottom-right.
+
+`num_splits` is the most parts into which 3 or 4 splits a request's keys. At 0 the library chooses,
+which only flash_attn_with_kvcache does unasked.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -24,37 +28,37 @@ from .architectures import require_architecture
 from .operands import ROUNDS_Q, is_fp8, query_indptr, require_deepseek_latent
 
 MODULES = {2: "flash_attn.flash_attn_interface", 3: "flash_attn_interface", 4: "flash_attn.cute"}
-# The library chooses how to split the keys. Only flash_attn_with_kvcache does so by default.
-AUTOMATIC_SPLITS = {"num_splits": 0}
+MOST_SPLITS = 256
 # What version 3 says when it was built without a feature, or without the wider heads.
 NOT_BUILT = ("build does not support", "only supports head dimension at most")
 
 Plan = Callable[[], Tensor]
 
 
-def dense(p: DenseProblem, version: int) -> Run:
+def dense(p: DenseProblem, version: int, num_splits: int = 0) -> Run:
     flash, options = _library(p, version), flash_variants.keywords(p, version)
-    options["causal"] = p.causal or p.is_local
+    options |= {"causal": p.causal or p.is_local, **_splits(version, num_splits)}
     if p.q.shape[1] == 1 and version < 4:  # the entry point made for decoding
         return Run(partial(_call, flash.flash_attn_with_kvcache, p.q, p.k, p.v, **options))
-    options |= AUTOMATIC_SPLITS if version > 2 else {}
     return Run(partial(_call, flash.flash_attn_func, p.q, p.k, p.v, **options))
 
 
-def paged_prefill(p: PagedProblem, version: int) -> Run:
+def paged_prefill(p: PagedProblem, version: int, num_splits: int = 0) -> Run:
     """Also the attention of a decode, whose requests have one query each."""
     flash, q_indptr, plan = _library(p, version), query_indptr(p), None
     most_queries = int(q_indptr.diff().max())
-    options = _table(p, version) | flash_variants.keywords(p, version)
+    options = (
+        _table(p, version) | flash_variants.keywords(p, version) | _splits(version, num_splits)
+    )
     options |= {"causal": True, "cu_seqlens_q": q_indptr, "max_seqlen_q": most_queries}
     if version == 2:
         options |= {"max_seqlen_k": int(p.kv_lens.max()), "cu_seqlens_k": indptr(p.kv_lens)}
     elif version == 3:
-        plan = _scheduler(flash, p, p.kv_lens, most_queries, cu_seqlens_q=q_indptr)
+        plan = _scheduler(flash, p, p.kv_lens, most_queries, num_splits, cu_seqlens_q=q_indptr)
         options |= {"cache_seqlens": p.kv_lens, "scheduler_metadata": _call(plan)}
     else:
         # It gets no schedule: SM90 reads none, and on SM100 one rules out its SwapAB decode kernel.
-        options |= {"max_seqlen_k": int(p.kv_lens.max()), "seqused_k": p.kv_lens} | AUTOMATIC_SPLITS
+        options |= {"max_seqlen_k": int(p.kv_lens.max()), "seqused_k": p.kv_lens}
     attend = flash.flash_attn_with_kvcache if version == 3 else flash.flash_attn_varlen_func
     return Run(
         lambda: _call(attend, p.q.to(p.k_cache.dtype), p.k_cache, p.v_cache, **options),
@@ -67,23 +71,25 @@ def paged_prefill(p: PagedProblem, version: int) -> Run:
 _append_then_attend, preappended = with_and_without_append(paged_prefill)
 
 
-def paged_decode(p: PagedDecodeProblem, version: int) -> Run:
+def paged_decode(p: PagedDecodeProblem, version: int, num_splits: int = 0) -> Run:
     if version == 4 or is_fp8(p):  # 4 has no append of its own, and that of 3 cannot quantise
-        return _append_then_attend(p, version)
+        return _append_then_attend(p, version, num_splits)
 
     flash, cached, plan = _library(p, version), p.kv_lens - 1, None
-    options = _table(p, version) | flash_variants.keywords(p, version)
+    options = (
+        _table(p, version) | flash_variants.keywords(p, version) | _splits(version, num_splits)
+    )
     options |= {"k": p.new_k[:, None], "v": p.new_v[:, None]}
     options["cache_seqlens"] = cached  # before the append
     if version == 3:
-        plan = _scheduler(flash, p, cached, most_queries=1, max_seqlen_k_new=1)
+        plan = _scheduler(flash, p, cached, 1, num_splits, max_seqlen_k_new=1)
         # For one query the mask changes nothing, but it selects the tile that engines decode with.
         options |= {"causal": True, "scheduler_metadata": _call(plan)}
     attend = partial(_call, flash.flash_attn_with_kvcache, p.q[:, None], p.k_cache, p.v_cache)
     return Run(lambda: attend(**options)[:, 0], plan=plan, plan_on_device=True)
 
 
-def _mla_attention(p: MlaDecodeProblem, version: int) -> Run:
+def _mla_attention(p: MlaDecodeProblem, version: int, num_splits: int = 0) -> Run:
     """The rotary parts are its q and K. It adds the product of `qv` with V, the latent."""
     require(version == 3, "only FlashAttention 3 serves mla_decode here")
     require_dtype(p.q, "bf16", "fp16")
@@ -94,8 +100,9 @@ def _mla_attention(p: MlaDecodeProblem, version: int) -> Run:
     (q_latent, q_rope), (latent, k_rope) = (
         x.tensor_split([p.latent_dim], -1) for x in (p.q, p.k_cache)
     )
-    plan = _scheduler(flash, p, p.kv_lens, p.q.shape[1], dim=q_rope.shape[-1])
-    options = {"qv": q_latent, "softmax_scale": p.scale, "causal": True, **_table(p, version)}
+    options = _table(p, version) | _splits(version, num_splits)
+    options |= {"qv": q_latent, "softmax_scale": p.scale, "causal": True}
+    plan = _scheduler(flash, p, p.kv_lens, p.q.shape[1], num_splits, dim=q_rope.shape[-1])
     options |= {"cache_seqlens": p.kv_lens, "scheduler_metadata": _call(plan)}
     attend = partial(_call, flash.flash_attn_with_kvcache, q_rope, k_rope, latent, **options)
     return Run(attend, plan=plan, plan_on_device=True)
@@ -106,7 +113,13 @@ mla_decode, mla_preappended = with_and_without_append(_mla_attention)
 
 
 def _scheduler(
-    flash: Any, p: PagedProblem, cached: Tensor, most_queries: int, dim: int = 0, **more: Any
+    flash: Any,
+    p: PagedProblem,
+    cached: Tensor,
+    most_queries: int,
+    num_splits: int,
+    dim: int = 0,
+    **more: Any,
 ) -> Plan:
     """Makes version 3's tile schedule, which it would otherwise make inside every call."""
     page_size, kv_heads = p.k_cache.shape[1:3]
@@ -121,9 +134,17 @@ def _scheduler(
         page_size=page_size,
         causal=True,
         has_softcap=bool(p.softcap),
+        num_splits=num_splits,
         **flash_variants.mask(p, version=3),
         **more,
     )
+
+
+def _splits(version: int, num_splits: int) -> dict[str, Any]:
+    if type(num_splits) is not int or not 0 <= num_splits <= MOST_SPLITS:
+        raise ValueError(f"num_splits must be from 0 to {MOST_SPLITS}, not {num_splits!r}")
+    require(version > 2 or not num_splits, "FlashAttention 2 takes no num_splits here")
+    return {"num_splits": num_splits} if version > 2 else {}
 
 
 def _table(p: PagedProblem, version: int) -> dict[str, Any]:

@@ -191,6 +191,35 @@ def test_flash3_as_a_bound(install):
     case("paged_decode", **EDGES).verify(flash.preappended, bound=True, version=3)
 
 
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize(
+    ("prepare", "name"),
+    [
+        (flash.dense, "decode"),
+        (flash.dense, "prefill"),
+        (flash.paged_decode, "paged_decode"),
+        (flash.paged_prefill, "paged_prefill"),
+    ],
+)
+def test_flash_and_its_schedule_get_the_num_splits_asked_for(install, version, prepare, name):
+    install(fakes.flash(version, num_splits=8))
+    built = case(name, batch=3, **{"context" if "decode" in name else "q_len": 70})
+    built.verify(prepare, version=version, num_splits=8)
+
+
+@pytest.mark.parametrize("num_splits", [-1, 257, 2.5, "many", True])
+def test_flash_names_a_bad_num_splits(install, num_splits):
+    install(fakes.flash(3))
+    with pytest.raises(ValueError, match="num_splits must be from 0 to 256"):
+        flash.dense(case("prefill", q_len=9).problem, version=3, num_splits=num_splits)
+
+
+def test_flash2_declines_num_splits(install):
+    install(fakes.flash(2))
+    with pytest.raises(Unsupported, match="takes no num_splits"):
+        flash.dense(case("prefill", q_len=9).problem, version=2, num_splits=8)
+
+
 def test_a_build_of_flash3_without_pages_declines(install):
     install(fakes.flash(3, pages=False))
     with pytest.raises(Unsupported, match="build does not support paged KV"):

@@ -17,7 +17,7 @@ def chunk_of(score_mod):
     return next(c for c in range(1, 208) if seen.equal(kv_idx // c >= (q_idx + 7) // c))
 
 
-def flash(version, pages=True, widest=256):
+def flash(version, pages=True, widest=256, num_splits=0):
     table_key = "block_table" if version == 2 else "page_table"
 
     def variant_of(q, k, v, options):
@@ -61,29 +61,44 @@ def flash(version, pages=True, widest=256):
         assert version != 2 or k.shape[1] % 256 == 0
         return table
 
+    def splits_of(options):
+        given = None if version == 2 else options.pop("num_splits")
+        assert version == 2 or given == num_splits
+        return given
+
     def get_scheduler_metadata(*sizes, qkv_dtype, page_size, causal, **options):
         *sizes, cache_seqlens = sizes
         rows, new = options.get("cu_seqlens_q"), options.get("max_seqlen_k_new", 0)
         mask = (window_of(options.get("window_size", [-1])[0]), options.get("attention_chunk", 0))
         kernel = [qkv_dtype, options.get("headdim_v", sizes[-1]), *mask, options.get("has_softcap")]
-        return [*sizes, id(cache_seqlens), page_size, causal, id(rows), new, *kernel]
+        return [
+            *sizes,
+            id(cache_seqlens),
+            page_size,
+            causal,
+            id(rows),
+            new,
+            *kernel,
+            splits_of(options),
+        ]
 
     def func(q, k, v, *, causal=False, **options):
         variant = variant_of(q, k, v, options)
-        assert options == ({} if version == 2 else {"num_splits": 0})
+        splits_of(options)
+        assert not options
         return returned(dense(q, k, v, causal, **variant))
 
     def varlen(q, k, v, *, cu_seqlens_q, max_seqlen_q, max_seqlen_k, causal=False, **options):
         table, variant = table_of(k, options), variant_of(q, k, v, options)
         lengths = options.pop("cu_seqlens_k").diff() if version == 2 else options.pop("seqused_k")
         int32(cu_seqlens_q, lengths)
-        assert version == 2 or options.pop("num_splits") == 0
+        splits_of(options)
         assert type(max_seqlen_q) is type(max_seqlen_k) is int
         assert max_seqlen_q >= cu_seqlens_q.diff().max() and max_seqlen_k >= lengths.max()
         return returned(descaled(q, cu_seqlens_q, (k, v), table, lengths, causal, variant, options))
 
     def with_kvcache(q, k, v, /, *, cache_seqlens=None, causal=False, **options):
-        variant = variant_of(q, k, v, options)
+        variant, splits = variant_of(q, k, v, options), splits_of(options)
         if cache_seqlens is None:
             assert not options
             return dense(q, k, v, causal, **variant)
@@ -103,6 +118,7 @@ def flash(version, pages=True, widest=256):
                 *batch,
                 *kernel,
                 variant["softcap"] > 0,
+                splits,
             ]
         if appends:  # the lengths are those before the append
             store((k, v), [options.pop(name).squeeze(1) for name in "kv"], table, cache_seqlens)
