@@ -1,7 +1,7 @@
 """FlashAttention 2, 3 and 4. `version` says which; all align a causal mask bottom-right.
 
-`num_splits` is the most parts into which 3 or 4 splits a request's keys. At 0 the library chooses,
-which only flash_attn_with_kvcache does unasked.
+`num_splits` is the most parts into which version 3 splits a request's keys. With 0 the library
+chooses. Version 4 always gets 0, as it cannot split on Hopper.
 """
 
 from collections.abc import Callable
@@ -143,7 +143,7 @@ def _scheduler(
 def _splits(version: int, num_splits: int) -> dict[str, Any]:
     if type(num_splits) is not int or not 0 <= num_splits <= MOST_SPLITS:
         raise ValueError(f"num_splits must be from 0 to {MOST_SPLITS}, not {num_splits!r}")
-    require(version > 2 or not num_splits, "FlashAttention 2 takes no num_splits here")
+    require(version == 3 or not num_splits, "only FlashAttention 3 takes num_splits here")
     return {"num_splits": num_splits} if version > 2 else {}
 
 

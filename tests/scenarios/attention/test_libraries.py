@@ -191,7 +191,6 @@ def test_flash3_as_a_bound(install):
     case("paged_decode", **EDGES).verify(flash.preappended, bound=True, version=3)
 
 
-@pytest.mark.parametrize("version", [3, 4])
 @pytest.mark.parametrize(
     ("prepare", "name"),
     [
@@ -201,10 +200,10 @@ def test_flash3_as_a_bound(install):
         (flash.paged_prefill, "paged_prefill"),
     ],
 )
-def test_flash_and_its_schedule_get_the_num_splits_asked_for(install, version, prepare, name):
-    install(fakes.flash(version, num_splits=8))
+def test_flash3_and_its_schedule_get_the_num_splits_asked_for(install, prepare, name):
+    install(fakes.flash(3, num_splits=8))
     built = case(name, batch=3, **{"context" if "decode" in name else "q_len": 70})
-    built.verify(prepare, version=version, num_splits=8)
+    built.verify(prepare, version=3, num_splits=8)
 
 
 @pytest.mark.parametrize("num_splits", [-1, 257, 2.5, "many", True])
@@ -214,10 +213,11 @@ def test_flash_names_a_bad_num_splits(install, num_splits):
         flash.dense(case("prefill", q_len=9).problem, version=3, num_splits=num_splits)
 
 
-def test_flash2_declines_num_splits(install):
-    install(fakes.flash(2))
-    with pytest.raises(Unsupported, match="takes no num_splits"):
-        flash.dense(case("prefill", q_len=9).problem, version=2, num_splits=8)
+@pytest.mark.parametrize("version", [2, 4])
+def test_the_other_versions_of_flash_decline_num_splits(install, version):
+    install(fakes.flash(version))
+    with pytest.raises(Unsupported, match="only FlashAttention 3 takes num_splits"):
+        flash.dense(case("prefill", q_len=9).problem, version=version, num_splits=8)
 
 
 def test_a_build_of_flash3_without_pages_declines(install):

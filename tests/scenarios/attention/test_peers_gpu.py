@@ -144,14 +144,13 @@ def test_decode_in_large_pages(peer):
     verify(peer, "paged_decode", "paged_decode", {"page_size": 128, "kv_lens": [1, 128, 129, 5000]})
 
 
-@pytest.mark.parametrize("peer", ["flash3", "flash4"])
-def test_flash_with_a_fixed_number_of_splits(peer):
-    verify(peer, "dense", *DENSE["chunk"], num_splits=8)
+def test_flash3_with_a_fixed_number_of_splits():
+    verify("flash3", "dense", *DENSE["chunk"], num_splits=8)
     for name, given in (
         ("paged_prefill", PREFILLS["mixed"]),
         ("paged_decode", DECODES["split_keys"]),
     ):
-        verify(peer, name, name, {"page_size": 16} | given, num_splits=8)
+        verify("flash3", name, name, {"page_size": 16} | given, num_splits=8)
 
 
 @pytest.mark.parametrize("group", [4, 16])
