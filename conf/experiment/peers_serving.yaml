@@ -2,7 +2,16 @@
 defaults:
   - override /scenario: paged_prefill
 summary: Our paged prefill against every peer, on the batches that a server sends
-backends: [sdpa, triton, flash3, flash4, flashinfer_fa2, flashinfer_fa3, flashinfer_batch, vllm_triton]
+backends:
+  - sdpa
+  - triton
+  - flash3
+  - {name: flash3_split, prepare: flash3, grid: {num_splits: [8, 32]}}
+  - flash4
+  - flashinfer_fa2
+  - flashinfer_fa3
+  - flashinfer_batch
+  - vllm_triton
 page_size: 16
 shapes:
   - {label: prompts, batch: 4, q_len: 1k}

@@ -1,6 +1,6 @@
 # @package _global_
 # Written by tests/benchmarks/random_shapes.py.
-summary: Ours against the peers in decode, on 32 random shapes (seed 3)
+summary: Ours against the peers in decode, on 32 random shapes (seed 4)
 backends: [triton, sdpa_cudnn, flash3, flash4]
 baseline: triton
 only: ${hydra:runtime.choices.model}_tp${tp}
@@ -9,35 +9,35 @@ hydra:
     params: {scenario: decode, model: 'llama2_7b,llama3_8b,llama3_70b,llama3_405b,llama4_scout,glm4_5,gpt_oss_120b,gemma2_9b',
       tp: '1,2,4,8'}
 shapes:
-- {label: llama2_7b_tp1, batch: 5, context: 309}
-- {label: llama2_7b_tp2, batch: 120, context: 351}
-- {label: llama2_7b_tp4, batch: 14, context: 11037}
-- {label: llama2_7b_tp8, batch: 32, context: 36}
-- {label: llama3_8b_tp1, batch: 7, context: 70870}
-- {label: llama3_8b_tp2, batch: 2, context: 37}
-- {label: llama3_8b_tp4, batch: 66, context: 15701}
-- {label: llama3_8b_tp8, batch: 2, context: 25302}
-- {label: llama3_70b_tp1, batch: 6, context: 35760}
-- {label: llama3_70b_tp2, batch: 5, context: 39}
-- {label: llama3_70b_tp4, batch: 1, context: 1442}
-- {label: llama3_70b_tp8, batch: 2, context: 99}
-- {label: llama3_405b_tp1, batch: 12, context: 1644}
-- {label: llama3_405b_tp2, batch: 2, context: 40}
-- {label: llama3_405b_tp4, batch: 2, context: 1085}
-- {label: llama3_405b_tp8, batch: 10, context: 639}
-- {label: llama4_scout_tp1, batch: 3, context: 73}
-- {label: llama4_scout_tp2, batch: 186, context: 64}
-- {label: llama4_scout_tp4, batch: 9, context: 315}
-- {label: llama4_scout_tp8, batch: 380, context: 505}
-- {label: glm4_5_tp1, batch: 143, context: 128}
-- {label: glm4_5_tp2, batch: 3, context: 2730}
-- {label: glm4_5_tp4, batch: 303, context: 60}
-- {label: glm4_5_tp8, batch: 2, context: 8594}
-- {label: gpt_oss_120b_tp1, batch: 4, context: 18}
-- {label: gpt_oss_120b_tp2, batch: 39, context: 1112}
-- {label: gpt_oss_120b_tp4, batch: 8, context: 13131}
-- {label: gpt_oss_120b_tp8, batch: 42, context: 435}
-- {label: gemma2_9b_tp1, batch: 11, context: 165}
-- {label: gemma2_9b_tp2, batch: 123, context: 580}
-- {label: gemma2_9b_tp4, batch: 1, context: 118}
-- {label: gemma2_9b_tp8, batch: 3, context: 19}
+- {label: llama2_7b_tp1, batch: 3, context: 18}
+- {label: llama2_7b_tp2, batch: 5, context: 9366}
+- {label: llama2_7b_tp4, batch: 14, context: 7759}
+- {label: llama2_7b_tp8, batch: 2, context: 47}
+- {label: llama3_8b_tp1, batch: 3, context: 371}
+- {label: llama3_8b_tp2, batch: 380, context: 2147}
+- {label: llama3_8b_tp4, batch: 6, context: 2222}
+- {label: llama3_8b_tp8, batch: 3, context: 305}
+- {label: llama3_70b_tp1, batch: 6, context: 44597}
+- {label: llama3_70b_tp2, batch: 18, context: 107}
+- {label: llama3_70b_tp4, batch: 3, context: 3715}
+- {label: llama3_70b_tp8, batch: 11, context: 90544}
+- {label: llama3_405b_tp1, batch: 6, context: 40919}
+- {label: llama3_405b_tp2, batch: 13, context: 240}
+- {label: llama3_405b_tp4, batch: 2, context: 248}
+- {label: llama3_405b_tp8, batch: 12, context: 17}
+- {label: llama4_scout_tp1, batch: 7, context: 5777}
+- {label: llama4_scout_tp2, batch: 23, context: 817}
+- {label: llama4_scout_tp4, batch: 2, context: 1714}
+- {label: llama4_scout_tp8, batch: 146, context: 43}
+- {label: glm4_5_tp1, batch: 14, context: 3402}
+- {label: glm4_5_tp2, batch: 298, context: 533}
+- {label: glm4_5_tp4, batch: 90, context: 413}
+- {label: glm4_5_tp8, batch: 2, context: 5834}
+- {label: gpt_oss_120b_tp1, batch: 66, context: 1346}
+- {label: gpt_oss_120b_tp2, batch: 28, context: 401}
+- {label: gpt_oss_120b_tp4, batch: 1, context: 41}
+- {label: gpt_oss_120b_tp8, batch: 56, context: 43420}
+- {label: gemma2_9b_tp1, batch: 105, context: 482}
+- {label: gemma2_9b_tp2, batch: 3, context: 685}
+- {label: gemma2_9b_tp4, batch: 42, context: 624}
+- {label: gemma2_9b_tp8, batch: 7, context: 357}

@@ -49,19 +49,22 @@ def serving(rng, batch, length):
     return {"q_lens": q_lens, "kv_lens": kv_lens}, sum(q_lens), sum(kv_lens)
 
 
+# FA3's own rule leaves a long request unsplit among short ones.
+FLASH3_SPLIT = {"name": "flash3_split", "prepare": "flash3", "grid": {"num_splits": [8, 32]}}
+DENSE_PEERS = ["sdpa_cudnn", "flash3", "flash4"]
 # An experiment's scenario, its way to draw, and the peers.
 EXPERIMENTS = {
-    "decode": ("decode", decode, "sdpa_cudnn flash3 flash4"),
+    "decode": ("decode", decode, DENSE_PEERS),
     "paged_decode": (
         "paged_decode",
         decode,
-        "xqa_preappended flashinfer_preappended cudnn_paged_preappended",
+        ["xqa_preappended", "flashinfer_preappended", "cudnn_paged_preappended"],
     ),
-    "prefill": ("prefill", prefill, "sdpa_cudnn flash3 flash4"),
+    "prefill": ("prefill", prefill, DENSE_PEERS),
     "serving": (
         "paged_prefill",
         serving,
-        "flashinfer_fa2 flashinfer_fa3 flashinfer_batch flash3 flash4",
+        ["flashinfer_fa2", "flashinfer_fa3", "flashinfer_batch", "flash3", FLASH3_SPLIT, "flash4"],
     ),
 }
 
@@ -80,7 +83,7 @@ def experiment(name, seed):
     rng = random.Random(f"{name}/{seed}")
     keys = {
         "summary": f"Ours against the peers in {scenario}, on 32 random shapes (seed {seed})",
-        "backends": ["triton", *peers.split()],
+        "backends": ["triton", *peers],
         "baseline": "triton",
         **({"page_size": 16} if "paged" in scenario else {}),
         "only": "${hydra:runtime.choices.model}_tp${tp}",
