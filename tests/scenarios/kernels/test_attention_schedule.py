@@ -78,6 +78,10 @@ def test_requests_that_overlap_get_no_tiles_if_the_tables_cannot_hold_them(run):
     assert run(tiles_for, [0, 64]) > 0
 
 
+def test_requests_that_overlap_get_their_tiles_if_the_tables_hold_them(run):
+    assert run(tiles_for, [0, 17] * 3 + [0, 0]) == 3 * run(tiles_for, [0, 17]) > 0
+
+
 def test_a_batch_whose_work_outgrows_int32_is_shared_evenly(run):
     requests = [(40, 2**28), (1, 2**29), (3, 900)]
     lists, parts = run(scheduled, requests, 3, 8, 7)
