@@ -2,7 +2,15 @@
 defaults:
   - override /scenario: prefill
 summary: Our dense prefill against every peer, from short prompts to a chunk of a long one
-backends: [sdpa, sdpa_cudnn, triton, flash3, flash4, flashinfer_fa2, flashinfer_fa3]
+backends:
+  - sdpa
+  - sdpa_cudnn
+  - triton
+  - flash3
+  - {name: flash3_split, prepare: flash3, grid: {num_splits: [1, 2]}}
+  - flash4
+  - flashinfer_fa2
+  - flashinfer_fa3
 shapes:
   - {label: short, batch: 64, q_len: 100}
   - {label: several, batch: 8, q_len: 512}

@@ -6,7 +6,7 @@ backends:
   - sdpa
   - triton
   - flash3
-  - {name: flash3_split, prepare: flash3, grid: {num_splits: [8, 32]}}
+  - {name: flash3_split, prepare: flash3, grid: {num_splits: [1, 8, 32]}}
   - flash4
   - flashinfer_fa2
   - flashinfer_fa3

@@ -1,7 +1,15 @@
 # @package _global_
 # Written by tests/benchmarks/random_shapes.py.
 summary: Ours against the peers in decode, on 32 random shapes (seed 4)
-backends: [triton, sdpa_cudnn, flash3, flash4]
+backends:
+- triton
+- sdpa_cudnn
+- flash3
+- name: flash3_split
+  prepare: flash3
+  grid:
+    num_splits: [1, 8, 32]
+- flash4
 baseline: triton
 only: ${hydra:runtime.choices.model}_tp${tp}
 hydra:

@@ -10,7 +10,7 @@ backends:
 - name: flash3_split
   prepare: flash3
   grid:
-    num_splits: [8, 32]
+    num_splits: [1, 8, 32]
 - flash4
 baseline: triton
 page_size: 16

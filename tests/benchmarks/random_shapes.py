@@ -49,22 +49,26 @@ def serving(rng, batch, length):
     return {"q_lens": q_lens, "kv_lens": kv_lens}, sum(q_lens), sum(kv_lens)
 
 
-# FA3's own rule leaves a long request unsplit among short ones.
-FLASH3_SPLIT = {"name": "flash3_split", "prepare": "flash3", "grid": {"num_splits": [8, 32]}}
-DENSE_PEERS = ["sdpa_cudnn", "flash3", "flash4"]
+def flash3(*splits):
+    """FA3 by its own rule, and with each of these numbers of splits."""
+    fixed = {"name": "flash3_split", "prepare": "flash3", "grid": {"num_splits": list(splits)}}
+    return ["flash3", fixed]
+
+
 # An experiment's scenario, its way to draw, and the peers.
 EXPERIMENTS = {
-    "decode": ("decode", decode, DENSE_PEERS),
+    "decode": ("decode", decode, ["sdpa_cudnn", *flash3(1, 8, 32), "flash4"]),
     "paged_decode": (
         "paged_decode",
         decode,
         ["xqa_preappended", "flashinfer_preappended", "cudnn_paged_preappended"],
     ),
-    "prefill": ("prefill", prefill, DENSE_PEERS),
+    # Each split keeps the whole output in fp32, so long prompts have room for few.
+    "prefill": ("prefill", prefill, ["sdpa_cudnn", *flash3(1, 2), "flash4"]),
     "serving": (
         "paged_prefill",
         serving,
-        ["flashinfer_fa2", "flashinfer_fa3", "flashinfer_batch", "flash3", FLASH3_SPLIT, "flash4"],
+        ["flashinfer_fa2", "flashinfer_fa3", "flashinfer_batch", *flash3(1, 8, 32), "flash4"],
     ),
 }
 
