@@ -47,9 +47,7 @@ def paged_prefill(p: PagedProblem, version: int, num_splits: int = 0) -> Run:
     """Also the attention of a decode, whose requests have one query each."""
     flash, q_indptr, plan = _library(p, version), query_indptr(p), None
     most_queries = int(q_indptr.diff().max())
-    options = (
-        _table(p, version) | flash_variants.keywords(p, version) | _splits(version, num_splits)
-    )
+    options = _paged_keywords(p, version, num_splits)
     options |= {"causal": True, "cu_seqlens_q": q_indptr, "max_seqlen_q": most_queries}
     if version == 2:
         options |= {"max_seqlen_k": int(p.kv_lens.max()), "cu_seqlens_k": indptr(p.kv_lens)}
@@ -76,9 +74,7 @@ def paged_decode(p: PagedDecodeProblem, version: int, num_splits: int = 0) -> Ru
         return _append_then_attend(p, version, num_splits)
 
     flash, cached, plan = _library(p, version), p.kv_lens - 1, None
-    options = (
-        _table(p, version) | flash_variants.keywords(p, version) | _splits(version, num_splits)
-    )
+    options = _paged_keywords(p, version, num_splits)
     options |= {"k": p.new_k[:, None], "v": p.new_v[:, None]}
     options["cache_seqlens"] = cached  # before the append
     if version == 3:
@@ -138,6 +134,10 @@ def _scheduler(
         **flash_variants.mask(p, version=3),
         **more,
     )
+
+
+def _paged_keywords(p: PagedProblem, version: int, num_splits: int) -> dict[str, Any]:
+    return _table(p, version) | flash_variants.keywords(p, version) | _splits(version, num_splits)
 
 
 def _splits(version: int, num_splits: int) -> dict[str, Any]:
