@@ -8,11 +8,14 @@ import torch
 
 CALLS = 20
 HEADS = [(64, 8, 128), (8, 1, 128), (32, 32, 128)]
+LENGTHS = [1024 + 4 * request for request in range(1, 257)]
+SKEWED = [200] * 255 + [60_000]
 STEPS = [
-    ("decodes, with `decodes=True`", [1] * 256, True),
-    ("decodes", [1] * 256, False),
-    ("255 decodes and a chunk of 2k", [1] * 255 + [2048], False),
-    ("chunks of 32", [32] * 256, False),
+    ("decodes, with `decodes=True`", [1] * 256, LENGTHS, True),
+    ("decodes", [1] * 256, LENGTHS, False),
+    ("255 decodes and a chunk of 2k", [1] * 255 + [2048], LENGTHS, False),
+    ("chunks of 32", [32] * 256, LENGTHS, False),
+    ("255 decodes of 200 keys, and a chunk of 512 over 60,000", [1] * 255 + [512], SKEWED, False),
 ]
 
 
@@ -43,8 +46,7 @@ def costs(_):
     from tests.scenarios.attention.support import case
 
     print("| heads | 256 requests | `update_schedule` | `paged_attention` |")
-    lengths = [1024 + 4 * request for request in range(1, 257)]
-    for heads, (name, q_lens, decodes) in product(HEADS, STEPS):
+    for heads, (name, q_lens, lengths, decodes) in product(HEADS, STEPS):
         given = {"heads": heads, "q_lens": q_lens, "kv_lens": lengths, "page_size": 16}
         p = case("paged_prefill", "cuda", **given).problem
         inputs = p.q, p.k_cache, p.v_cache, p.page_table

@@ -1,8 +1,8 @@
 """The schedule's second kernel: give each worker an even share of the ordered tiles.
 
-Whole tiles are dealt in rounds, back and forth among the workers, for as long as none gets more
-than its share. The rest are laid end to end, and cut so as to fill each worker up (Stream-K). So
-a worker has at most two parts of tiles: one at each end of its stretch of that line.
+Whole tiles are dealt in rounds (rounds.py), for as long as no worker gets more than its share.
+The rest are laid end to end, and cut so as to fill each worker up (Stream-K). So a worker has at
+most two parts of tiles: one at each end of its stretch of that line.
 
 Where that suits the tiles better, they are left in a queue: see tile_queue.py.
 
@@ -15,6 +15,7 @@ import triton
 import triton.language as tl
 from triton.language.extra.cuda import gdc_wait
 
+from .rounds import deal_all, in_round, take_back
 from .tasks import FIELDS, Task, read_task, write_task
 from .tile_queue import write_queue
 
@@ -70,7 +71,20 @@ def deal_tiles(tables, first_tile, sharing, PDL: tl.constexpr):
 
 @triton.jit
 def _deal(tables, first_tile, count, may_queue, sharing, COST: tl.constexpr):
-    """A queue suits long tiles whose keys outgrow L2, if the workers would end together on it.
+    """`may_queue` says whether the keys outgrow L2. If not, no tile is considered for a queue."""
+    if _suits_queue(tables, tl.where(may_queue, count, 0), sharing, COST):
+        me = tl.program_id(0)
+        write_task(tables.tasks, me, read_task(tables.tiles, me), True)
+        write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
+        if me == 0:
+            write_queue(tables.queue, first_tile + sharing.WORKERS, first_tile + count)
+    else:
+        _write_list(tables, count, sharing, COST)
+
+
+@triton.jit
+def _suits_queue(tables, count, sharing, COST: tl.constexpr):
+    """Whether there are tiles, they are long, and the workers would end together on a queue.
 
     A tile from a queue starts by the time that the workers could have shared all before it evenly.
     """
@@ -78,63 +92,50 @@ def _deal(tables, first_tile, count, may_queue, sharing, COST: tl.constexpr):
     end = total  # of the last tile, counted once for each worker
     for first in range(0, count, _COSTS):
         costs = _costs(tables, first + tl.arange(0, _COSTS), count).to(COST)
-        if may_queue:
-            ends = tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)
-            end = tl.maximum(end, total + tl.max(ends))
+        ends = tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)
+        end = tl.maximum(end, total + tl.max(ends))
         total += tl.sum(costs)
     are_long = total >= count.to(tl.int64) * sharing.SHORTEST_QUEUED
-    if may_queue & are_long & (end <= total * _QUEUE_OVERLOAD):
-        me = tl.program_id(0)
-        write_task(tables.tasks, me, read_task(tables.tiles, me), True)
-        write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
-        if me == 0:
-            write_queue(tables.queue, first_tile + sharing.WORKERS, first_tile + count)
-    else:
-        _write_list(tables, count, total, sharing)
+    return (count > 0) & are_long & (end <= total * _QUEUE_OVERLOAD)
 
 
 @triton.jit
-def _write_list(tables, count, total, sharing):
+def _write_list(tables, count, sharing, COST: tl.constexpr):
     WORKERS: tl.constexpr = sharing.WORKERS
     me, worker = tl.program_id(0), tl.arange(0, triton.next_power_of_2(WORKERS))
-    share = tl.maximum(tl.cdiv(total, WORKERS), sharing.SHORTEST_SPLIT)
+    loads = deal_all(tables, count, worker, WORKERS, COST)
+    share = tl.maximum(tl.cdiv(tl.sum(loads), WORKERS), sharing.SHORTEST_SPLIT)
     slack = tl.minimum(share.to(tl.int64) * sharing.SLACK // 100, _MOST_SLACK)
-    limit = share + sharing.OVERLOAD + slack.to(total.dtype)
-    rounds, loads = _deal_rounds(tables, count, limit, worker, WORKERS)
+    limit = share + sharing.OVERLOAD + slack.to(COST)
+    rounds, loads = take_back(tables, count, loads, limit, worker, WORKERS)
     dealt = tl.minimum(rounds * WORKERS, count)
 
     # The rest of the tiles form a line, on which each worker has a stretch.
     room = tl.where(worker < WORKERS, tl.maximum(share - loads, 0), 0)
     ends = tl.cumsum(room, 0)
-    line = _Line(ends - room, ends, tl.sum(room * (worker < me)), tl.sum(room * (worker <= me)))
-    head_tile, head_at = dealt, total * 0
-    tail_tile, tail_at = head_tile, head_at
-    first = dealt
-    while (tail_tile == first) & (first < count):
-        index = first + tl.arange(0, 4 * _TILES)
-        costs = _costs(tables, index, count).to(total.dtype)
-        tile_ends = tail_at + tl.cumsum(costs, 0)
-        head_tile, head_at = _skip(head_tile, head_at, costs, tile_ends <= line.my_begin)
-        tail_tile, tail_at = _skip(tail_tile, tail_at, costs, tile_ends <= line.my_end)
-        first += 4 * _TILES
+    my_begin, my_end = _sum_both(room * (worker < me), room * (worker <= me))
+    line = _Line(ends - room, ends, my_begin, my_end)
+    head_tile, head_at, tail_tile, tail_at = _find_ends(tables, dealt, count, line)
     has_head, has_tail = head_tile < count, (head_tile < tail_tile) & (tail_tile < count)
     head = read_task(tables.tiles, tl.where(has_head, head_tile, 0))
     tail = read_task(tables.tiles, tl.where(has_tail, tail_tile, 0))
-    head = _my_part(head, has_head, head_at, line, sharing)
-    tail = _my_part(tail, has_tail, tail_at, line, sharing)
 
     # The worker's list: its rounds, the tiles inside its stretch, and the parts at the two ends.
-    in_rounds = rounds - ((rounds > 0) & (_in_round(rounds - 1, me, WORKERS) >= count)).to(tl.int32)
+    in_rounds = rounds - ((rounds > 0) & (in_round(rounds - 1, me, WORKERS) >= count)).to(tl.int32)
     whole = in_rounds + tl.maximum(tail_tile - head_tile - 1, 0)
+    step = tl.arange(0, _TILES)
+    # These are read before the parts are worked out, which hides the wait for them.
+    tasks = _read_whole(tables, step, in_rounds, whole, head_tile, WORKERS)
+    head = _my_part(head, has_head, head_at, line, sharing)
+    tail = _my_part(tail, has_tail, tail_at, line, sharing)
     with_head = whole + (head.parts > 0).to(tl.int32)
     length = with_head + (tail.parts > 0).to(tl.int32)
     mine = _List(WORKERS + me * (rounds + 2) + head_tile - dealt, length)
-    for start in range(0, whole, _TILES):
-        step = start + tl.arange(0, _TILES)
-        tile = head_tile + 1 + step - in_rounds
-        tile = tl.where(step < in_rounds, _in_round(step, me, WORKERS), tile)
-        task = read_task(tables.tiles, tl.where(step < whole, tile, 0))
-        _link(tables, mine, step, task, step < whole)
+    _link(tables, mine, step, tasks, step < whole)
+    for _ in range(_TILES, whole, _TILES):
+        step += _TILES
+        tasks = _read_whole(tables, step, in_rounds, whole, head_tile, WORKERS)
+        _link(tables, mine, step, tasks, step < whole)
     _link(tables, mine, whole, head, head.parts > 0)
     _link(tables, mine, with_head, tail, tail.parts > 0)
     write_task(tables.tasks, me, _no_task(), length == 0)
@@ -153,34 +154,41 @@ def _costs(tables, tile, count):
 
 
 @triton.jit
-def _in_round(round_, worker, WORKERS: tl.constexpr):
-    """The tile that a worker gets in a round."""
-    return round_ * WORKERS + tl.where(round_ % 2 == 0, worker, WORKERS - 1 - worker)
+def _sum_both(one, other):
+    """Two sums for the barriers of one."""
+    return tl.split(tl.sum(tl.join(one, other), 0))
 
 
 @triton.jit
-def _deal_rounds(tables, count, limit, worker, WORKERS: tl.constexpr):
-    """How many rounds leave every worker within `limit`, and each one's load after them."""
-    STEP: tl.constexpr = min(16, _COSTS // worker.shape[0])
-    loads = tl.zeros(worker.shape, limit.dtype)
-    rounds, tried = tl.zeros([], tl.int32), tl.zeros([], tl.int32)
-    while (rounds == tried) & (tried * WORKERS < count):
-        round_ = tried + tl.arange(0, STEP)[None, :]
-        tile = _in_round(round_, worker[:, None], WORKERS)
-        costs = _costs(tables, tl.where(worker[:, None] < WORKERS, tile, count), count)
-        costs = costs.to(limit.dtype)
-        fits = (loads[:, None] + tl.cumsum(costs, 1) <= limit) & (round_ * WORKERS < count)
-        rounds += tl.min(tl.sum(fits.to(tl.int32), 1))
-        loads += tl.sum(tl.where(round_ < rounds, costs, 0), 1)
-        tried += STEP
-    return rounds, loads
+def _find_ends(tables, dealt, count, line):
+    """The tiles in which this worker's stretch begins and ends, and their places on the line."""
+    head_tile, head_at = dealt, line.my_begin * 0
+    tail_tile, tail_at = head_tile, head_at
+    first = dealt // 4 * 4  # a thread then holds four neighbours, and the cumsum is quicker
+    while (tail_tile >= first) & (first < count) & (dealt < count):
+        index = tl.multiple_of(first, 4) + tl.arange(0, 4 * _TILES)
+        costs = tl.where(index >= dealt, _costs(tables, index, count), 0).to(head_at.dtype)
+        tile_ends = tail_at + tl.cumsum(costs, 0)
+        head_tile, head_at = _skip(head_tile, head_at, costs, tile_ends <= line.my_begin)
+        tail_tile, tail_at = _skip(tail_tile, tail_at, costs, tile_ends <= line.my_end)
+        first += 4 * _TILES
+    return head_tile, head_at, tail_tile, tail_at
 
 
 @triton.jit
 def _skip(tile, at, costs, is_before):
     """Move along the line, from a tile that begins `at`, past those that lie before a place."""
     passed = tl.where(is_before, costs, 0)
-    return tile + tl.sum((passed > 0).to(tl.int32)), at + tl.sum(passed)
+    tiles, keys = _sum_both((passed > 0).to(passed.dtype), passed)
+    return tile + tiles.to(tl.int32), at + keys
+
+
+@triton.jit
+def _read_whole(tables, step, in_rounds, whole, head_tile, WORKERS: tl.constexpr):
+    """The whole tile that this worker takes at `step`: from a round, or from after `head_tile`."""
+    inside = head_tile + 1 + step - in_rounds
+    tile = tl.where(step < in_rounds, in_round(step, tl.program_id(0), WORKERS), inside)
+    return read_task(tables.tiles, tl.where(step < whole, tile, 0))
 
 
 @triton.jit

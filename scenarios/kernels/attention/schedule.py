@@ -110,9 +110,10 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
         SLACK=30 if decodes and config.hopper else 0,
         SHORTEST_QUEUED=0 if decodes else 320 if config.hopper else 1024,
     )
-    step = 16 if layout.max_requests <= 16 else 256
     tables = schedule.tables
     max_stripes = len(tables.costs) // heads
+    # A program is quickest with one stripe. It takes several only if there are many to order.
+    step = 16 if layout.max_requests <= 16 and max_stripes > 4 * chip.processors else order.PAIRS
     each = max(1, order.PAIRS // max(step, triton.next_power_of_2(heads)))
     return [
         Launch(

@@ -68,6 +68,15 @@ def test_more_requests_and_tiles_than_one_step_takes(run):
     assert_covered(*run(scheduled, requests, 6, 8, 3), requests, 6, 8)
 
 
+def test_a_long_request_leaves_over_a_thousand_tiles_to_three_workers(run):
+    """Each of its 16 tiles is nearly a worker's share, so most of the 60 rounds are taken back."""
+    requests = [(1, 101_000)] + [(1, 100)] * 70
+    lists, parts = run(scheduled, requests, 16, 1, 19)
+    assert_covered(lists, parts, requests, 16, 1)
+    assert all((t[0].request, t[0].parts) == (0, 1) and len(t) < 4 for t in lists[:16])
+    assert min(map(len, lists[16:])) > 350
+
+
 def test_a_request_with_fewer_keys_than_queries_is_padding(run):
     requests = [(1, 0), (3, 9), (5, 4), (0, 0), (1, 1)]
     assert_covered(*run(scheduled, requests, 2, 4, 5), requests, 2, 4)
