@@ -1,6 +1,6 @@
 # @package _global_
 # Written by tests/benchmarks/random_shapes.py.
-summary: Ours against the peers in decode, on 32 random shapes (seed 4)
+summary: Ours against the peers in decode, on 32 random shapes (seed 5)
 backends:
 - triton
 - sdpa_cudnn
@@ -17,35 +17,35 @@ hydra:
     params: {scenario: decode, model: 'llama2_7b,llama3_8b,llama3_70b,llama3_405b,llama4_scout,glm4_5,gpt_oss_120b,gemma2_9b',
       tp: '1,2,4,8'}
 shapes:
-- {label: llama2_7b_tp1, batch: 3, context: 18}
-- {label: llama2_7b_tp2, batch: 5, context: 9366}
-- {label: llama2_7b_tp4, batch: 14, context: 7759}
-- {label: llama2_7b_tp8, batch: 2, context: 47}
-- {label: llama3_8b_tp1, batch: 3, context: 371}
-- {label: llama3_8b_tp2, batch: 380, context: 2147}
-- {label: llama3_8b_tp4, batch: 6, context: 2222}
-- {label: llama3_8b_tp8, batch: 3, context: 305}
-- {label: llama3_70b_tp1, batch: 6, context: 44597}
-- {label: llama3_70b_tp2, batch: 18, context: 107}
-- {label: llama3_70b_tp4, batch: 3, context: 3715}
-- {label: llama3_70b_tp8, batch: 11, context: 90544}
-- {label: llama3_405b_tp1, batch: 6, context: 40919}
-- {label: llama3_405b_tp2, batch: 13, context: 240}
-- {label: llama3_405b_tp4, batch: 2, context: 248}
-- {label: llama3_405b_tp8, batch: 12, context: 17}
-- {label: llama4_scout_tp1, batch: 7, context: 5777}
-- {label: llama4_scout_tp2, batch: 23, context: 817}
-- {label: llama4_scout_tp4, batch: 2, context: 1714}
-- {label: llama4_scout_tp8, batch: 146, context: 43}
-- {label: glm4_5_tp1, batch: 14, context: 3402}
-- {label: glm4_5_tp2, batch: 298, context: 533}
-- {label: glm4_5_tp4, batch: 90, context: 413}
-- {label: glm4_5_tp8, batch: 2, context: 5834}
-- {label: gpt_oss_120b_tp1, batch: 66, context: 1346}
-- {label: gpt_oss_120b_tp2, batch: 28, context: 401}
-- {label: gpt_oss_120b_tp4, batch: 1, context: 41}
-- {label: gpt_oss_120b_tp8, batch: 56, context: 43420}
-- {label: gemma2_9b_tp1, batch: 105, context: 482}
-- {label: gemma2_9b_tp2, batch: 3, context: 685}
-- {label: gemma2_9b_tp4, batch: 42, context: 624}
-- {label: gemma2_9b_tp8, batch: 7, context: 357}
+- {label: llama2_7b_tp1, batch: 14, context: 635}
+- {label: llama2_7b_tp2, batch: 80, context: 213}
+- {label: llama2_7b_tp4, batch: 4, context: 4107}
+- {label: llama2_7b_tp8, batch: 34, context: 77}
+- {label: llama3_8b_tp1, batch: 7, context: 20555}
+- {label: llama3_8b_tp2, batch: 96, context: 139}
+- {label: llama3_8b_tp4, batch: 66, context: 45}
+- {label: llama3_8b_tp8, batch: 273, context: 608}
+- {label: llama3_70b_tp1, batch: 61, context: 138}
+- {label: llama3_70b_tp2, batch: 2, context: 14469}
+- {label: llama3_70b_tp4, batch: 24, context: 195}
+- {label: llama3_70b_tp8, batch: 1, context: 31}
+- {label: llama3_405b_tp1, batch: 1, context: 751}
+- {label: llama3_405b_tp2, batch: 7, context: 2055}
+- {label: llama3_405b_tp4, batch: 7, context: 752}
+- {label: llama3_405b_tp8, batch: 112, context: 816}
+- {label: llama4_scout_tp1, batch: 4, context: 324}
+- {label: llama4_scout_tp2, batch: 7, context: 14139}
+- {label: llama4_scout_tp4, batch: 31, context: 166}
+- {label: llama4_scout_tp8, batch: 8, context: 61}
+- {label: glm4_5_tp1, batch: 52, context: 1567}
+- {label: glm4_5_tp2, batch: 2, context: 53}
+- {label: glm4_5_tp4, batch: 32, context: 1113}
+- {label: glm4_5_tp8, batch: 110, context: 11076}
+- {label: gpt_oss_120b_tp1, batch: 12, context: 67}
+- {label: gpt_oss_120b_tp2, batch: 28, context: 839}
+- {label: gpt_oss_120b_tp4, batch: 3, context: 408}
+- {label: gpt_oss_120b_tp8, batch: 444, context: 145}
+- {label: gemma2_9b_tp1, batch: 2, context: 3065}
+- {label: gemma2_9b_tp2, batch: 64, context: 4372}
+- {label: gemma2_9b_tp4, batch: 32, context: 13002}
+- {label: gemma2_9b_tp8, batch: 9, context: 894}
