@@ -10,12 +10,14 @@ CALLS = 20
 HEADS = [(64, 8, 128), (8, 1, 128), (32, 32, 128)]
 LENGTHS = [1024 + 4 * request for request in range(1, 257)]
 SKEWED = [200] * 255 + [60_000]
+LONG_DECODE = [200] * 254 + [60_000, 2048]
 STEPS = [
     ("decodes, with `decodes=True`", [1] * 256, LENGTHS, True),
     ("decodes", [1] * 256, LENGTHS, False),
     ("255 decodes and a chunk of 2k", [1] * 255 + [2048], LENGTHS, False),
     ("chunks of 32", [32] * 256, LENGTHS, False),
     ("255 decodes of 200 keys, and a chunk of 512 over 60,000", [1] * 255 + [512], SKEWED, False),
+    ("254 such, one of 60,000, and a prompt of 2k", [1] * 255 + [2048], LONG_DECODE, False),
 ]
 
 

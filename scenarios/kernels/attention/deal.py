@@ -22,7 +22,6 @@ from .tile_queue import write_queue
 SPARE_TASKS = 4  # for each worker, beyond one for each tile
 _MOST_SLACK = tl.constexpr(1024)  # keys
 _QUEUE_OVERLOAD = tl.constexpr(1.06)  # the most that a worker may get from a queue, over its share
-_COSTS = tl.constexpr(4096)  # read in one step
 _TILES = tl.constexpr(256)  # searched, or written, in one step
 
 
@@ -54,49 +53,51 @@ class _List(NamedTuple):
     length: Any
 
 
-@triton.jit(do_not_specialize=["first_tile"])
-def deal_tiles(tables, first_tile, sharing, PDL: tl.constexpr):
+@triton.jit(do_not_specialize=["first_tile", "heads"])
+def deal_tiles(tables, first_tile, heads, sharing, PDL: tl.constexpr):
     """`first_tile` is the index of `tables.tiles` among the tasks."""
     if PDL:
         gdc_wait()
     count = tl.load(tables.tile_count)
     most_cost = tl.maximum(tl.load(tables.most_cost), sharing.SHORTEST_SPLIT)
-    may_queue = sharing.SHORTEST_QUEUED > 0 and tl.load(tables.section_count) > 1
+    is_queued = False
+    if sharing.SHORTEST_QUEUED > 0 and tl.load(tables.may_queue) > 0:
+        is_queued = _suits_queue(tables, count // heads, heads, sharing)
+    if is_queued:
+        _leave_in_queue(tables, first_tile, count, sharing.WORKERS)
     # Sums of int32 take far fewer instructions, and all but the largest batches fit them.
-    if (count + sharing.WORKERS).to(tl.int64) * most_cost < 2**30:
-        _deal(tables, first_tile, count, may_queue, sharing, tl.int32)
+    elif (count + sharing.WORKERS).to(tl.int64) * most_cost < 2**30:
+        _write_list(tables, count, sharing, tl.int32)
     else:
-        _deal(tables, first_tile, count, may_queue, sharing, tl.int64)
+        _write_list(tables, count, sharing, tl.int64)
 
 
 @triton.jit
-def _deal(tables, first_tile, count, may_queue, sharing, COST: tl.constexpr):
-    """`may_queue` says whether the keys outgrow L2. If not, no tile is considered for a queue."""
-    if _suits_queue(tables, tl.where(may_queue, count, 0), sharing, COST):
-        me = tl.program_id(0)
-        write_task(tables.tasks, me, read_task(tables.tiles, me), True)
-        write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
-        if me == 0:
-            write_queue(tables.queue, first_tile + sharing.WORKERS, first_tile + count)
-    else:
-        _write_list(tables, count, sharing, COST)
-
-
-@triton.jit
-def _suits_queue(tables, count, sharing, COST: tl.constexpr):
-    """Whether there are tiles, they are long, and the workers would end together on a queue.
+def _suits_queue(tables, samples, heads, sharing):
+    """Whether the tiles are long, and the workers would end together on a queue.
 
     A tile from a queue starts by the time that the workers could have shared all before it evenly.
+    Each sample stands for `heads` tiles, as neighbours in the order cost about the same.
     """
-    total = tl.zeros([], COST)
+    total = tl.zeros([], tl.float32)
     end = total  # of the last tile, counted once for each worker
-    for first in range(0, count, _COSTS):
-        costs = _costs(tables, first + tl.arange(0, _COSTS), count).to(COST)
-        ends = tl.cumsum(costs, 0) + costs * (sharing.WORKERS - 1)
+    for first in range(0, samples, 4 * _TILES):
+        index = first + tl.arange(0, 4 * _TILES)
+        costs = tl.load(tables.sampled_costs + index, index < samples, 0).to(tl.float32)
+        ends = tl.cumsum(costs, 0) * heads + costs * (sharing.WORKERS - 1)
         end = tl.maximum(end, total + tl.max(ends))
-        total += tl.sum(costs)
-    are_long = total >= count.to(tl.int64) * sharing.SHORTEST_QUEUED
-    return (count > 0) & are_long & (end <= total * _QUEUE_OVERLOAD)
+        total += tl.sum(costs) * heads
+    are_long = total / (samples * heads) >= sharing.SHORTEST_QUEUED
+    return are_long & (end <= total * _QUEUE_OVERLOAD)
+
+
+@triton.jit
+def _leave_in_queue(tables, first_tile, count, WORKERS: tl.constexpr):
+    me = tl.program_id(0)
+    write_task(tables.tasks, me, read_task(tables.tiles, me), True)
+    write_task(tables.parts, 2 * me + tl.arange(0, 2), _no_task(), True)
+    if me == 0:
+        write_queue(tables.queue, first_tile + WORKERS, first_tile + count)
 
 
 @triton.jit
@@ -149,11 +150,6 @@ def _no_task():
 
 
 @triton.jit
-def _costs(tables, tile, count):
-    return tl.load(tables.costs + tile, mask=tile < count, other=0)
-
-
-@triton.jit
 def _sum_both(one, other):
     """Two sums for the barriers of one."""
     return tl.split(tl.sum(tl.join(one, other), 0))
@@ -167,7 +163,8 @@ def _find_ends(tables, dealt, count, line):
     first = dealt // 4 * 4  # a thread then holds four neighbours, and the cumsum is quicker
     while (tail_tile >= first) & (first < count) & (dealt < count):
         index = tl.multiple_of(first, 4) + tl.arange(0, 4 * _TILES)
-        costs = tl.where(index >= dealt, _costs(tables, index, count), 0).to(head_at.dtype)
+        costs = tl.load(tables.costs + index, index < count, 0).to(head_at.dtype)
+        costs = tl.where(index >= dealt, costs, 0)
         tile_ends = tail_at + tl.cumsum(costs, 0)
         head_tile, head_at = _skip(head_tile, head_at, costs, tile_ends <= line.my_begin)
         tail_tile, tail_at = _skip(tail_tile, tail_at, costs, tile_ends <= line.my_end)

@@ -3,7 +3,12 @@
 Long tiles go first, so that short ones fill the gaps at the end. That order holds within a section:
 a run of KV heads whose keys fit in L2, so that the tiles that run together share them there.
 Only the first section may be short, so that the last has enough short tiles to fill those gaps.
-Requests of one tile for each head, such as decodes, share no keys. These singles come last.
+
+A request is flat if its tiles all cost about the same, as with few new tokens over many keys. It
+needs no section: each head's tiles go side by side, so neighbouring workers read its keys together.
+Flat requests follow the sections, the shortest first. The workers then stay level, and the longest
+tiles are left for deal.py to split. Requests of one tile for each head, such as decodes, share no
+keys. These singles come last, the longest first.
 
 Nothing is sorted by moving it. A stripe is the same rows of a request in all its KV heads, which
 make a tile each. It counts the tiles that go before its own, request by request.
@@ -20,6 +25,7 @@ from .tile_queue import QUEUED
 from .variant import first_key_jit
 
 PAIRS = 256  # of a stripe and a request, or a head, that a program holds at once
+_FLAT = tl.constexpr(8)  # keys for each new token, from which a request is flat
 
 
 class Batch(NamedTuple):
@@ -44,7 +50,7 @@ class _Request(NamedTuple):
     length: Any
     shift: Any
     stripes: Any
-    shared_blocks: Any  # the keys of a KV head that its tiles share
+    shared_blocks: Any  # the keys that each of its KV heads puts in a section; 0 if it is flat
 
 
 class _Stripe(NamedTuple):
@@ -73,6 +79,7 @@ def order_tiles(
     number = tl.program_id(0) * STRIPES + tl.arange(0, STRIPES)[:, None]
     request, first_number, blocks_before = number * 0, number * 0, number * 0
     stripes, blocks, longest = 0, 0, 0
+    excess = 0  # of the work in sections over that of flat requests, singles apart
     for first in range(0, requests, STEP):
         other = _read_request(batch, first + tl.arange(0, STEP)[None, :], requests, max_tokens)
         is_before = stripes + tl.cumsum(other.stripes, 1) <= number
@@ -82,37 +89,46 @@ def order_tiles(
         stripes += tl.sum(other.stripes)
         blocks += tl.sum(other.shared_blocks) * batch.HEADS
         longest = tl.maximum(longest, tl.max(tl.where(other.stripes > 0, other.length, 0)))
+        work = tl.where(other.stripes > 1, other.stripes * (other.length // batch.BLOCK_N), 0)
+        excess += tl.sum(tl.where(other.shared_blocks > 0, work, -work))
     stripes = tl.where(stripes <= max_stripes, stripes, 0)  # only a falling q_indptr gives more
     sections = tl.cdiv(blocks, batch.SECTION)
     if tl.program_id(0) == 0:
+        may_queue = (stripes > 0) & (sections > 1) & (excess >= 0)
         tl.store(tables.tile_count, stripes * batch.HEADS)
-        tl.store(tables.section_count, tl.where(stripes > 0, sections, 0))
+        tl.store(tables.may_queue, may_queue.to(tl.int32))
         tl.store(tables.most_cost, _cost(batch, longest))
     if tl.program_id(0) * STRIPES < stripes:
         own = _read_request(batch, request, requests, max_tokens)
         stripe = _Stripe(request, own, (number - first_number) * batch.BLOCK_M)
         head = tl.arange(0, triton.next_power_of_2(batch.HEADS))[None, :]
         rank = number * 0 + head
-        if tl.max(own.stripes) > 1:
+        is_flat = (own.stripes > 0) & (own.shared_blocks == 0)
+        if tl.max(own.shared_blocks) > 0:
             origin = sections * batch.SECTION - blocks
             begins = origin, origin + blocks_before
-            rank = _rank_shared(batch, stripe, head, begins, requests, max_tokens, STEP)
-        if tl.max((own.stripes == 1).to(tl.int32)) > 0:
-            before = _stripes_before_single(batch, stripe, requests, max_tokens, STEP)
-            rank = tl.where(own.stripes == 1, before * batch.HEADS + head, rank)
+            is_alone = tl.max(own.shared_blocks) * batch.HEADS == blocks  # in the sections
+            others = tl.where(is_alone, 0, requests)
+            rank = _rank_shared(batch, stripe, head, begins, others, max_tokens, STEP)
+        if tl.max(is_flat.to(tl.int32)) > 0:
+            flat_rank = _rank_flat(batch, stripe, head, requests, max_tokens, STEP)
+            rank = tl.where(is_flat, flat_rank, rank)
         _write_tiles(tables, batch, stripe, head, rank, (number < stripes) & (head < batch.HEADS))
 
 
 @triton.jit
-def _stripes_before_single(batch, stripe, requests, max_tokens, STEP: tl.constexpr):
-    """All the stripes that share their keys, and the longer singles."""
-    before = stripe.request * 0
+def _rank_flat(batch, stripe, head, requests, max_tokens, STEP: tl.constexpr):
+    """A flat request's tiles go by head, then by falling position."""
+    own, before = stripe.own, stripe.request * 0
     for first in range(0, requests, STEP):
         index = first + tl.arange(0, STEP)[None, :]
         other = _read_request(batch, index, requests, max_tokens)
-        is_longer = other.shift + (index < stripe.request) > stripe.own.shift
-        before += _sum_where((other.stripes > 1) | is_longer, other.stripes)
-    return before
+        wins_tie, shares_keys = index < stripe.request, other.stripes > 1
+        is_shorter = other.shift < own.shift + wins_tie
+        is_longer = other.shift + wins_tie > own.shift
+        is_before = tl.where(own.stripes > 1, shares_keys & is_shorter, shares_keys | is_longer)
+        before += _sum_where((other.shared_blocks > 0) | is_before, other.stripes)
+    return before * batch.HEADS + head * own.stripes + _later_stripes(batch, stripe)
 
 
 @triton.jit
@@ -134,7 +150,7 @@ def _rank_shared(batch, stripe, head, begins, requests, max_tokens, STEP: tl.con
     for first in range(0, requests, STEP):
         index = first + tl.arange(0, STEP)[None, :]
         other = _read_request(batch, index, requests, max_tokens)
-        blocks, stripes = other.shared_blocks, tl.where(other.stripes > 1, other.stripes, 0)
+        blocks, stripes = other.shared_blocks, tl.where(other.shared_blocks > 0, other.stripes, 0)
         other_begin = line + (tl.cumsum(blocks, 1) - blocks) * batch.HEADS
         line += tl.sum(blocks) * batch.HEADS
         is_lower = index < stripe.request
@@ -149,7 +165,7 @@ def _rank_shared(batch, stripe, head, begins, requests, max_tokens, STEP: tl.con
     section = _section_start(batch, begin + head * own.shared_blocks)
     earlier = _heads_before(batch, section, begin, own.shared_blocks)
     through = _heads_before(batch, section + batch.SECTION, begin, own.shared_blocks)
-    later_stripes = own.stripes - 1 - stripe.first_row // batch.BLOCK_M
+    later_stripes = _later_stripes(batch, stripe)
     rank = lower + earlier * own.stripes + (through - earlier) * later_stripes + head - earlier
     rank -= tl.where(earlier == 0, lower_after, 0)
     return rank + tl.where(through == batch.HEADS, higher_before, 0)
@@ -177,7 +193,9 @@ def _write_tiles(tables, batch, stripe, head, rank, wanted):
         following=QUEUED,
     )
     write_task(tables.tiles, rank, tile, wanted)
-    tl.store(tables.costs + rank, _cost(batch, stop - start), mask=wanted)
+    cost = _cost(batch, stop - start)
+    tl.store(tables.costs + rank, cost, mask=wanted)
+    tl.store(tables.sampled_costs + rank // batch.HEADS, cost, wanted & (rank % batch.HEADS == 0))
 
 
 @triton.jit
@@ -194,7 +212,14 @@ def _read_request(batch, index, requests, max_tokens):
     rows = tl.where(is_sound & (tokens <= max_tokens - first_token), tokens * batch.GROUP, 0)
     stripes = tl.cdiv(rows, batch.BLOCK_M)
     blocks = tl.cdiv(length - first_key_jit(shift, batch.window, batch.chunk), batch.BLOCK_N)
-    return _Request(first_token, rows, length, shift, stripes, tl.where(stripes > 1, blocks, 0))
+    is_flat = (stripes <= 1) | (tokens * _FLAT <= length)
+    return _Request(first_token, rows, length, shift, stripes, tl.where(is_flat, 0, blocks))
+
+
+@triton.jit
+def _later_stripes(batch, stripe):
+    """Of the same request."""
+    return stripe.own.stripes - 1 - stripe.first_row // batch.BLOCK_M
 
 
 @triton.jit

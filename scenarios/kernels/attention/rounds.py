@@ -6,8 +6,11 @@ All rounds are dealt first, which gives the total too. Then the last are taken b
 import triton
 import triton.language as tl
 
-_MOST_ROUNDS = tl.constexpr(16)  # in one step; it is even
-_MOST_COSTS = tl.constexpr(4096)
+
+@triton.constexpr_function
+def _rounds_in_a_step(workers):
+    """An even number, for which a step reads at most 4,096 costs."""
+    return min(16, 4096 // workers)
 
 
 @triton.jit
@@ -19,9 +22,12 @@ def in_round(round_, worker, WORKERS: tl.constexpr):
 @triton.jit
 def deal_all(tables, count, worker, WORKERS: tl.constexpr, COST: tl.constexpr):
     """Each worker's load if all `count` tiles are dealt."""
-    STEP: tl.constexpr = min(_MOST_ROUNDS, _MOST_COSTS // worker.shape[0])
+    STEP: tl.constexpr = _rounds_in_a_step(worker.shape[0])
     loads = tl.zeros(worker.shape, COST)
-    for first in range(0, tl.cdiv(count, WORKERS), STEP):
+    steps = tl.cdiv(count, WORKERS * STEP)
+    for step in range(steps):
+        # Each program starts at another step, as they would all wait for the same lines of L2.
+        first = (step + tl.program_id(0)) % steps * STEP
         costs = _costs(tables, count, first, tl.arange(0, STEP), worker, WORKERS)
         loads += tl.sum(costs.to(COST), 1)
     return loads
@@ -30,7 +36,7 @@ def deal_all(tables, count, worker, WORKERS: tl.constexpr, COST: tl.constexpr):
 @triton.jit
 def take_back(tables, count, loads, limit, worker, WORKERS: tl.constexpr):
     """How many rounds leave every worker within `limit`, and each one's load after them."""
-    STEP: tl.constexpr = min(_MOST_ROUNDS, _MOST_COSTS // worker.shape[0])
+    STEP: tl.constexpr = _rounds_in_a_step(worker.shape[0])
     back, taken = tl.arange(0, STEP), tl.full([], STEP, tl.int32)
     rounds = 2 * tl.cdiv(count, 2 * WORKERS)  # the last may be empty
     while taken == STEP:

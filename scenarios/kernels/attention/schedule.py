@@ -56,21 +56,27 @@ def _tiling(layout: Layout, config: Config) -> tuple[int, int, int]:
 
 def _sizes(layout: Layout, config: Config) -> Tables:
     heads, members, rows = _tiling(layout, config)
-    tiles = layout.max_requests + (0 if layout.decodes else layout.max_tokens * members // rows)
-    tiles = -(-tiles * heads // 4) * 4  # keeps the tables aligned to 16 bytes
+    stripes = layout.max_requests + (0 if layout.decodes else layout.max_tokens * members // rows)
+    tiles = _aligned(stripes * heads)
     tasks, parts = tiles + deal.SPARE_TASKS * config.workers, 2 * config.workers
     columns = group.columns(layout.kv_heads, layout.group, config.block_m) if layout.decodes else 0
     return Tables(
         tile_count=4,
-        section_count=4,
+        may_queue=4,
         most_cost=4,
         queue=4,
         costs=tiles,
+        sampled_costs=_aligned(tiles // heads),
         tasks=tasks * FIELDS.value,
         tiles=tiles * FIELDS.value,
         parts=parts * FIELDS.value,
         arrivals=parts * columns,
     )
+
+
+def _aligned(entries: int) -> int:
+    """Rounded up to 16 bytes."""
+    return -(-entries // 4) * 4
 
 
 def allocate(layout: Layout, config: Config, device: torch.device) -> Schedule:
@@ -136,6 +142,7 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             buffer.device,
             tables=tables,
             first_tile=len(tables.tasks) // FIELDS.value,
+            heads=heads,
             sharing=deal.Sharing(**sharing),
             PDL=chip.hopper,
             num_warps=8,

@@ -35,10 +35,11 @@ class Tables(NamedTuple):
     """Views of one int32 buffer."""
 
     tile_count: Any
-    section_count: Any  # see order.py
+    may_queue: Any  # 1 if the batch has several sections, and they outweigh its flat requests
     most_cost: Any  # no tile costs more
     queue: Any  # see tile_queue.py
     costs: Any  # of each tile, in keys
+    sampled_costs: Any  # of one tile in every Hkv
     tasks: Any  # worker w starts with task w
     tiles: Any  # a task for each whole tile, in order; the indices of `tasks` run on into these
     parts: Any  # two for each worker: those of its tasks that share a tile

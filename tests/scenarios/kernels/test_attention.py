@@ -107,7 +107,14 @@ def test_many_tasks_for_each_program(heads, seed):
 def test_tiles_from_a_queue(dim):
     """The first has tasks of one block among longer ones, and the second long tasks alone."""
     assert trials.dense("cuda", Heads(32, 32, dim), 24, 600, 600)
-    assert trials.paged("cuda", Heads(32, 16, dim), 16, [900] * 96, [100] * 96)
+    assert trials.paged("cuda", Heads(32, 16, dim), 16, [900] * 96, [120] * 96)
+
+
+@pytest.mark.gpu
+def test_many_flat_requests_of_mixed_lengths():
+    rng = random.Random(0)
+    kv_lens = [round(37 * 60 ** rng.random()) for _ in range(219)]
+    assert not trials.paged("cuda", Heads(32, 4, 128), 16, kv_lens, [37] * 219)
 
 
 @pytest.mark.gpu

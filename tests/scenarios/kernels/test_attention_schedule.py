@@ -123,31 +123,49 @@ def test_tiles_that_run_together_share_their_keys(run):
     assert [(task.head, task.first_row) for task in tasks] == order
 
 
+def test_one_long_flat_request_leaves_the_others_side_by_side(run):
+    """The four tiles of a short request go to neighbours, after the same number of tasks."""
+    requests = [(64, 1000)] * 5 + [(64, 9000)] + [(64, 1000)] * 5
+    lists, _ = run(scheduled, requests, 1, 8, 8)
+    steps = defaultdict(list)
+    for tasks in lists:
+        for step, task in enumerate(tasks):
+            steps[task.request].append((step, task.parts))
+    assert min(parts for _, parts in steps.pop(5)) > 1
+    assert all(mine == [(mine[0][0], 1)] * 4 for mine in steps.values())
+
+
 def test_the_last_section_is_a_full_one(run):
     """It has two of these heads, so the odd one goes first."""
     keys = run(section_keys) // 2 // BLOCK * BLOCK
-    (tasks,), _ = run(scheduled, [(2, keys)], 3, 128, 1)
-    assert [(task.head, task.first_row // ROWS) for task in tasks] == [
-        *[(0, 1), (0, 0)],
-        *[(1, 1), (2, 1), (1, 0), (2, 0)],
-    ]
+    (tasks,), _ = run(scheduled, [(keys, keys)], 3, 2, 1)
+    rows = range(2 * keys - ROWS, -1, -ROWS)
+    order = [(0, row) for row in rows] + [(head, row) for row in rows for head in (1, 2)]
+    assert [(task.head, task.first_row) for task in tasks] == order
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_tiles_go_by_section_then_by_falling_position_and_singles_last(run, seed):
-    rng, section = random.Random(seed), run(section_keys) // BLOCK
-    requests = [(rng.choice([0, 1, 1, 2, 3]), rng.randint(3, section * 60)) for _ in range(18)]
-    blocks_of = [-(-keys // BLOCK) * (tokens > 1) for tokens, keys in requests]
+def test_tiles_go_by_section_then_short_flat_requests_then_long_singles(run, seed):
+    rng, section, group = random.Random(seed), run(section_keys) // BLOCK, 16
+    requests = []
+    for _ in range(24):
+        keys = rng.randint(200, max(600, section * 20))
+        requests.append((rng.choice([0, 1, 8, 9, 24, keys // 8, keys // 8 + 1]), keys))
+    blocks_of = [-(-keys // BLOCK) * (8 * tokens > keys) for tokens, keys in requests]
     origin = -3 * sum(blocks_of) % section
 
     def place(task):
         (tokens, keys), own = requests[task.request], blocks_of[task.request]
+        if not own:
+            is_single = tokens * group <= ROWS
+            length = tokens - keys if is_single else keys - tokens
+            return math.inf, is_single, length, task.request, task.head, -task.first_row
         begin = origin + 3 * sum(blocks_of[: task.request]) + task.head * own
-        position = (keys - tokens) * ROWS + task.first_row
-        return begin // section if own else math.inf, -position, task.request, task.head
+        position = (keys - tokens) * group + task.first_row
+        return begin // section, -position, task.request, task.head
 
-    (tasks,), parts = run(scheduled, requests, 3, ROWS, 1)
-    assert_covered([tasks], parts, requests, 3, ROWS)
+    (tasks,), parts = run(scheduled, requests, 3, group, 1)
+    assert_covered([tasks], parts, requests, 3, group)
     assert tasks == sorted(tasks, key=place)
 
 
@@ -159,6 +177,8 @@ PROMPTS = [(4000, 4000)] * 2  # in 16 heads their keys outgrow a section on any 
     [
         (PROMPTS, 0, True),
         ([*PROMPTS, (1, 400_000)], 0, False),  # one worker would end long after the others
+        ([*PROMPTS, (200, 1600)], 0, True),
+        ([*PROMPTS, *[(200, 1600)] * 90], 0, False),  # flat requests are most of the work
         ([(1, 4000)] * 15, 0, False),  # no keys are shared
         ([(400, 400)] * 15, 0, False),  # the portable kernel waits for each pop
         ([(400, 400)] * 15, 1, True),
