@@ -5,7 +5,7 @@ backends:
   - sdpa_cudnn
   - triton
   - flash3
-  - {name: flash3_split, prepare: flash3, grid: {num_splits: [8, 32]}}
+  - {name: flash3_split, prepare: flash3, grid: {num_splits: [1, 8, 32]}}
   - flash3_preappended
   - flash4
   - flashinfer_fa2

@@ -1,6 +1,6 @@
 # @package _global_
 # Written by tests/benchmarks/random_shapes.py.
-summary: Ours against the peers in decode, on 32 random shapes (seed 5)
+summary: Ours against the peers in decode, on 32 random shapes (seed 6)
 backends:
 - triton
 - sdpa_cudnn
@@ -17,35 +17,35 @@ hydra:
     params: {scenario: decode, model: 'llama2_7b,llama3_8b,llama3_70b,llama3_405b,llama4_scout,glm4_5,gpt_oss_120b,gemma2_9b',
       tp: '1,2,4,8'}
 shapes:
-- {label: llama2_7b_tp1, batch: 14, context: 635}
-- {label: llama2_7b_tp2, batch: 80, context: 213}
-- {label: llama2_7b_tp4, batch: 4, context: 4107}
-- {label: llama2_7b_tp8, batch: 34, context: 77}
-- {label: llama3_8b_tp1, batch: 7, context: 20555}
-- {label: llama3_8b_tp2, batch: 96, context: 139}
-- {label: llama3_8b_tp4, batch: 66, context: 45}
-- {label: llama3_8b_tp8, batch: 273, context: 608}
-- {label: llama3_70b_tp1, batch: 61, context: 138}
-- {label: llama3_70b_tp2, batch: 2, context: 14469}
-- {label: llama3_70b_tp4, batch: 24, context: 195}
-- {label: llama3_70b_tp8, batch: 1, context: 31}
-- {label: llama3_405b_tp1, batch: 1, context: 751}
-- {label: llama3_405b_tp2, batch: 7, context: 2055}
-- {label: llama3_405b_tp4, batch: 7, context: 752}
-- {label: llama3_405b_tp8, batch: 112, context: 816}
-- {label: llama4_scout_tp1, batch: 4, context: 324}
-- {label: llama4_scout_tp2, batch: 7, context: 14139}
-- {label: llama4_scout_tp4, batch: 31, context: 166}
-- {label: llama4_scout_tp8, batch: 8, context: 61}
-- {label: glm4_5_tp1, batch: 52, context: 1567}
-- {label: glm4_5_tp2, batch: 2, context: 53}
-- {label: glm4_5_tp4, batch: 32, context: 1113}
-- {label: glm4_5_tp8, batch: 110, context: 11076}
-- {label: gpt_oss_120b_tp1, batch: 12, context: 67}
-- {label: gpt_oss_120b_tp2, batch: 28, context: 839}
-- {label: gpt_oss_120b_tp4, batch: 3, context: 408}
-- {label: gpt_oss_120b_tp8, batch: 444, context: 145}
-- {label: gemma2_9b_tp1, batch: 2, context: 3065}
-- {label: gemma2_9b_tp2, batch: 64, context: 4372}
-- {label: gemma2_9b_tp4, batch: 32, context: 13002}
-- {label: gemma2_9b_tp8, batch: 9, context: 894}
+- {label: llama2_7b_tp1, batch: 1, context: 3765}
+- {label: llama2_7b_tp2, batch: 2, context: 5249}
+- {label: llama2_7b_tp4, batch: 1, context: 198}
+- {label: llama2_7b_tp8, batch: 14, context: 475}
+- {label: llama3_8b_tp1, batch: 18, context: 126}
+- {label: llama3_8b_tp2, batch: 35, context: 9674}
+- {label: llama3_8b_tp4, batch: 4, context: 133}
+- {label: llama3_8b_tp8, batch: 404, context: 30}
+- {label: llama3_70b_tp1, batch: 6, context: 1902}
+- {label: llama3_70b_tp2, batch: 4, context: 104}
+- {label: llama3_70b_tp4, batch: 1, context: 40553}
+- {label: llama3_70b_tp8, batch: 1, context: 34518}
+- {label: llama3_405b_tp1, batch: 4, context: 14760}
+- {label: llama3_405b_tp2, batch: 29, context: 215}
+- {label: llama3_405b_tp4, batch: 86, context: 652}
+- {label: llama3_405b_tp8, batch: 12, context: 19113}
+- {label: llama4_scout_tp1, batch: 8, context: 718}
+- {label: llama4_scout_tp2, batch: 2, context: 27}
+- {label: llama4_scout_tp4, batch: 2, context: 50736}
+- {label: llama4_scout_tp8, batch: 27, context: 112519}
+- {label: glm4_5_tp1, batch: 7, context: 351}
+- {label: glm4_5_tp2, batch: 6, context: 280}
+- {label: glm4_5_tp4, batch: 19, context: 23}
+- {label: glm4_5_tp8, batch: 2, context: 109}
+- {label: gpt_oss_120b_tp1, batch: 27, context: 92}
+- {label: gpt_oss_120b_tp2, batch: 12, context: 467}
+- {label: gpt_oss_120b_tp4, batch: 36, context: 95}
+- {label: gpt_oss_120b_tp8, batch: 28, context: 19531}
+- {label: gemma2_9b_tp1, batch: 1, context: 22422}
+- {label: gemma2_9b_tp2, batch: 5, context: 316}
+- {label: gemma2_9b_tp4, batch: 156, context: 32}
+- {label: gemma2_9b_tp8, batch: 8, context: 491}

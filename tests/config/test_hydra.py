@@ -98,6 +98,7 @@ def test_the_attention_experiment_is_the_released_make_target():
         ("random_decode", "outputs/reference/h100-random-decode"),
         ("random_paged_decode", "outputs/reference/h100-random-paged-decode"),
         ("random_prefill", "outputs/reference/h100-random-prefill"),
+        ("random_serving", "outputs/reference/h100-random-serving"),
         ("served,served_fp8,served_mla", "outputs/reference/h100-served"),
         ("reference", "tests/releases/0.1/reference.parquet"),
     ],
@@ -105,12 +106,6 @@ def test_the_attention_experiment_is_the_released_make_target():
 def test_an_experiment_plans_the_points_of_its_published_run(name, run):
     published = sweeper.load(ROOT / run)
     assert set(plan(f"+experiment={name} device=cuda").points) == set(published.point_id)
-
-
-def test_the_published_random_serving_lacks_only_its_last_shape():
-    published = set(sweeper.load(ROOT / "outputs/reference/h100-random-serving").point_id)
-    last = plan("+experiment=random_serving model=gemma2_9b tp=8 device=cuda").points
-    assert published == set(plan("+experiment=random_serving device=cuda").points) - set(last)
 
 
 @pytest.mark.parametrize(("name", "scenario"), [("peers", "prefill"), ("served", "paged_prefill")])
