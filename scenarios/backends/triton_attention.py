@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, float8_e4m3fn
 
 from sweeper import Run, Unsupported
 
@@ -84,4 +84,6 @@ def _planned(make: Callable[..., "Plan"], *inputs: Tensor | bool, **options: Any
         plan = make(*inputs, **options)
     except NotSupported as error:
         raise Unsupported(str(error)) from error
-    return Run(plan, detail=plan.path, plan=plan.schedule, plan_on_device=True)
+    is_fp8 = any(isinstance(x, Tensor) and x.dtype == float8_e4m3fn for x in inputs)
+    detail = f"{plan.path}, q not rounded to fp8" if is_fp8 else plan.path
+    return Run(plan, detail=detail, plan=plan.schedule, plan_on_device=True)

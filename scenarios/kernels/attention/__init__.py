@@ -1,6 +1,6 @@
 """Attention for inference: decode and prefill, over dense tensors or a paged cache.
 
-ops.py has the call for a server, whose lengths change at every step, and plans.py those for
+ops.py has the calls for a server, whose lengths change at every step, and plans.py those for
 fixed inputs.
 
 variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies q.k, and is
@@ -10,10 +10,12 @@ variant.py defines `window`, `chunk`, `softcap` and `sinks`. `scale` multiplies 
 from ..launch import INTERPRETED
 from . import append, combine, deal, hopper, order, portable, schedule
 from .for_transformers import register_with_transformers
-from .ops import new_schedule, paged_attention, update_schedule
+from .ops import mla_attention, new_mla_schedule, new_schedule, paged_attention, update_schedule
 from .plans import plan_decode, plan_mla_decode, plan_paged_decode, plan_paged_prefill, plan_prefill
 
 __all__ = [
+    "mla_attention",
+    "new_mla_schedule",
     "new_schedule",
     "paged_attention",
     "plan_decode",
@@ -30,7 +32,7 @@ __all__ = [
 if not INTERPRETED:
     for _kernel in (
         *(portable.decode.attend, portable.prefill.attend),
-        *(hopper.decode.attend, hopper.prefill.attend),
+        *(hopper.decode.attend, hopper.mla.attend, hopper.prefill.attend),
         *(order.order_tiles, deal.deal_tiles, schedule.flush, append.append),
         *(combine.combine, combine.combine_hopper),
     ):

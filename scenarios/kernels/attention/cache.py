@@ -44,8 +44,12 @@ class Cache:
         return _tile_width(self.v_dim)
 
     @property
-    def is_plain(self) -> bool:
-        return self.k.dtype != FP8 and self.v_dim == self.dim
+    def is_fp8(self) -> bool:
+        return self.k.dtype == FP8
+
+    @property
+    def has_equal_strides(self) -> bool:
+        return self.k.stride() == self.v.stride()
 
     @property
     def page_size(self) -> int:
@@ -126,9 +130,15 @@ def load_rows(x, starts, live, DIM: tl.constexpr, WIDTH: tl.constexpr, dtype: tl
 
 
 @triton.jit
+def as_stored(values, cache, scale):
+    """In the dtype of the pointer `cache`. For fp8 they are divided by `scale`, and saturate."""
+    if cache.dtype.element_ty == tl.float8e4nv:
+        values = tl.clamp(values.to(tl.float32) / scale, -_FP8_MAX, _FP8_MAX)
+    return values.to(cache.dtype.element_ty)
+
+
+@triton.jit
 def store_rows(x, starts, rows, scale, DIM: tl.constexpr):
-    """A tile to the offsets `starts` [N]. For fp8 it is divided by `scale`, and saturates."""
-    if x.dtype.element_ty == tl.float8e4nv:
-        rows = tl.clamp(rows.to(tl.float32) / scale, -_FP8_MAX, _FP8_MAX)
+    """A tile to the offsets `starts` [N]."""
     d = tl.arange(0, rows.shape[1])[None, :]
-    tl.store((x + starts)[:, None] + d, rows.to(x.dtype.element_ty), mask=d < DIM)
+    tl.store((x + starts)[:, None] + d, as_stored(rows, x, scale), mask=d < DIM)

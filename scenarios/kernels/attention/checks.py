@@ -12,6 +12,7 @@ from .. import NotSupported
 from ..launch import INTERPRETED
 from . import chips
 from .cache import FP8, Cache
+from .layer import Layer
 from .variant import Variant
 
 MAX_HEAD_DIM = 256
@@ -37,7 +38,16 @@ def paged(q: Tensor, k: Tensor, v: Tensor) -> None:
     _head_dims(q, v)
 
 
-def mla(q: Tensor, kv_cache: Tensor, new_kv: Tensor, latent_dim: int) -> None:
+def mla(
+    q: Tensor,
+    kv_cache: Tensor,
+    page_table: Tensor,
+    new_kv: Tensor | None,
+    scale: float,
+    latent_dim: int,
+    kv_scale: float,
+) -> Layer:
+    """MLA as a layer whose K is the rotary key, and whose V is the latent."""
     require(q.ndim == 4, f"q must be [batch, tokens, heads, head_dim], not {list(q.shape)}")
     require(
         kv_cache.ndim == 3,
@@ -56,8 +66,15 @@ def mla(q: Tensor, kv_cache: Tensor, new_kv: Tensor, latent_dim: int) -> None:
         1 in (tokens, heads) or q.stride(1) == heads * q.stride(2),
         "in q, each token's heads must follow those of the token before",
     )
-    require(new_kv.shape == (batch, tokens, dim), f"new_kv must be {[batch, tokens, dim]}")
-    _alike(q, new_kv=new_kv)
+    widths, new = [latent_dim, dim - latent_dim], None
+    if new_kv is not None:
+        require(new_kv.shape == (batch, tokens, dim), f"new_kv must be {[batch, tokens, dim]}")
+        _alike(q, new_kv=new_kv)
+        new = new_kv[..., latent_dim:], new_kv[..., :latent_dim]
+    latents, rotary = kv_cache[:, :, None].split(widths, -1)
+    cache = paged_cache(q, rotary, latents, page_table, kv_scale, kv_scale)
+    qv, q_rotary = q.flatten(1, 2).split(widths, -1)
+    return Layer(q_rotary, cache, positive("scale", scale), Variant(), new, qv, tokens)
 
 
 def paged_cache(

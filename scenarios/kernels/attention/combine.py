@@ -5,8 +5,6 @@ takes an even share of the pieces. Up to a warp's threads share a piece, so that
 there are, a thread loads a few of them at once and waits for memory only once.
 """
 
-from typing import Any, NamedTuple
-
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -23,18 +21,6 @@ from .tiles import Results, close_softmax, result_rows
 _THREADS = tl.constexpr(512)
 _PIECE = tl.constexpr(8)  # columns
 _DEPTH = tl.constexpr(5)  # the parts that a thread loads at once; a warp's make one for each SM
-
-
-class _Part(NamedTuple):
-    """The fields of a task that a merge reads."""
-
-    head: Any
-    first_row: Any
-    rows: Any
-    first_token: Any
-    parts: Any
-    first_part: Any
-    part: Any
 
 
 def launch(
@@ -93,21 +79,12 @@ def _along(axis, lanes):
 
 @triton.jit
 def _read_part(parts, shape, MERGED: tl.constexpr):
-    """In decode, the query heads of a column are a tile of one token."""
     task = read_task(parts, tl.program_id(1))
     if MERGED is None:
         return task
     else:  # noqa: RET505
-        column, first_cell = group.column(shape), tl.program_id(0) * tl.num_programs(1)
-        return _Part(
-            column.head,
-            column.rank * shape.BLOCK_M,
-            task.rows * shape.GROUP,
-            task.first_token,
-            tl.where(task.parts > MERGED, task.parts, 0),
-            first_cell + task.first_part,
-            first_cell + task.part,
-        )
+        left_over = tl.where(task.parts > MERGED, task.parts, 0)
+        return group.as_tile(task, tl.program_id(0) * tl.num_programs(1), left_over, shape)
 
 
 @triton.jit

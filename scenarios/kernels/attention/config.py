@@ -9,6 +9,7 @@ from . import chips, group
 from .cache import Cache
 from .checks import require
 from .hopper import decode as hopper_decode
+from .hopper import mla as hopper_mla
 from .hopper import prefill as hopper_prefill
 from .layer import Layer
 
@@ -24,6 +25,7 @@ class Config(NamedTuple):
 
 
 _DECODE_BYTES = 96 << 10  # enough in flight to saturate memory; more only lengthens its queues
+_LARGEST_BLOCK = 32 << 10  # bytes of K in a Hopper decode, which are 64 registers a thread
 _POWERS = (16, 32, 64, 128, 256)
 _CHOICES: dict[str, range | tuple[int, ...]] = {
     "hopper": range(2),
@@ -41,7 +43,7 @@ def for_tiles(layer: Layer, options: Mapping[str, int]) -> Config:
     _check(options, _CHOICES)
     if not options.get("hopper", _can_use_hopper(layer, hopper_prefill.serves(layer), options)):
         return portable(layer.cache)._replace(**options)
-    config = _hopper(layer.cache)._replace(**options)
+    config = _hopper(layer)._replace(**options)
     require(
         config.block_m == hopper_prefill.BLOCK_M.value
         and config.block_n in (64, 128)
@@ -50,33 +52,41 @@ def for_tiles(layer: Layer, options: Mapping[str, int]) -> Config:
         "the Hopper kernel takes a block_m of 128, a block_n of 64 or 128, 3 stages or more, and"
         " no other number of warps; hopper=0 chooses the portable one",
     )
+    require(
+        config.stages % 2 == 0 or not hopper_prefill.has_tail(layer.cache),
+        "where K is wider than V, the Hopper kernel takes an even number of stages",
+    )
     return config
 
 
 def for_decode(layer: Layer, options: Mapping[str, int]) -> Config:
     """The same for the decode kernels."""
+    if layer.qv is not None:
+        _check(options, _CHOICES | {"block_m": (4, 8, 16, 32, 64)})
+        if options.get("hopper", _can_use_hopper(layer, hopper_mla.serves(layer), options)):
+            return _hopper_mla(layer, options)
     most_rows = group.PRODUCT_ROWS.value * (1 if layer.qv is None else 2)  # MLA's groups are large
     _check(options, _CHOICES | {"block_m": tuple(n for n in (4, 8, 16, 32) if n <= most_rows)})
     rows = options.get("block_m", min(max(4, triton.next_power_of_2(layer.group)), most_rows))
     can = _can_use_hopper(layer, hopper_decode.serves(layer), options)
     if not options.get("hopper", can and not _are_tiny(layer, rows)):
         return portable_decode(layer, rows)._replace(**options)
-    cache = layer.cache
-    largest = 16384 // cache.block_dim  # a block of K is 64 registers a thread
-    config = Config(
-        hopper=1,
-        block_m=rows,
-        block_n=min(largest, max(64, triton.next_power_of_2(cache.most_keys))),
-        stages=_DECODE_BYTES // (largest * cache.block_dim * cache.k.element_size()),
-        warps=4,
-        workers=_in_a_column(layer, rows, chips.chip_of(cache.k.device).processors),
-    )._replace(**options)
+    config = _hopper_decode(layer, rows)._replace(**options)
+    largest = _LARGEST_BLOCK // _key_bytes(layer.cache)
     require(
         64 <= config.block_n <= largest and config.stages >= 2 and config.warps == 4,
         f"the Hopper decode kernel takes a block_n of 64 to {largest}, 2 stages or more, and no"
         " other number of warps; hopper=0 chooses the portable one",
     )
     return config
+
+
+def is_paired(layer: Layer, config: Config) -> bool:
+    """Whether two programs of the Hopper decode kernel are to share an SM."""
+    cache = layer.cache
+    programs = config.workers * group.columns(cache.heads, layer.group, config.block_m)
+    is_small = cache.block_dim <= 128 and config.block_n * _key_bytes(cache) <= 16384
+    return is_small and programs > chips.chip_of(layer.q.device).processors
 
 
 def portable(cache: Cache) -> Config:
@@ -100,31 +110,84 @@ def portable_decode(layer: Layer, rows: int) -> Config:
     if width <= 256:
         block, warps = min(64, 4096 // width), 4
     else:  # a latent, whose accumulator needs the registers of 256 threads
-        block, warps = 64 if chip.shared_bytes >= 128 << 10 else 32, 256 // chip.warp_size
+        block = 64 if chip.shared_bytes >= 128 << 10 and rows <= 32 else 32
+        warps = 256 // chip.warp_size
     programs = chip.processors * (16 if _are_tiny(layer, rows) else 8) // warps
     workers = _in_a_column(layer, rows, programs)
     return Config(hopper=0, block_m=rows, block_n=block, stages=3, warps=warps, workers=workers)
 
 
-def _hopper(cache: Cache) -> Config:
-    is_wide = cache.block_dim > 128
-    is_short = cache.most_keys <= 256  # large blocks would be mostly masked
+def _hopper_decode(layer: Layer, rows: int) -> Config:
+    cache, processors = layer.cache, chips.chip_of(layer.q.device).processors
+    block, stages = _LARGEST_BLOCK // _key_bytes(cache), _DECODE_BYTES // _LARGEST_BLOCK
+    # On many short requests of narrow keys arithmetic is the limit, so two programs share an SM.
+    is_short = layer.most_keys <= 1024 and (cache.is_fp8 or layer.is_local)
+    pairs = is_short and _key_bytes(cache) == 128 and _tasks(layer, rows) > processors
+    if pairs:
+        block, stages = (64, 6) if cache.is_fp8 else (128, 4)
+    elif cache.is_fp8:
+        block, stages = (block, 4) if layer.most_keys > 4096 else (block // 2, 6)
+    return Config(
+        hopper=1,
+        block_m=rows,
+        block_n=min(block, max(64, triton.next_power_of_2(layer.most_keys))),
+        stages=stages,
+        warps=4,
+        workers=_in_a_column(layer, rows, 2 * processors if pairs else processors),
+    )
+
+
+def _hopper_mla(layer: Layer, options: Mapping[str, int]) -> Config:
+    rows, block = hopper_mla.BLOCK_M.value, hopper_mla.BLOCK_N.value
+    config = Config(
+        hopper=1,
+        block_m=rows,
+        block_n=block,
+        stages=hopper_mla.STAGES.value,
+        warps=4,
+        workers=_in_a_column(layer, rows, chips.chip_of(layer.q.device).processors),
+        shortest_split=block if layer.group < rows else 2 * block,  # full tiles are slow to merge
+    )
+    for name in "block_m", "block_n", "stages", "warps":
+        fixed = getattr(config, name)
+        require(
+            options.get(name, fixed) == fixed,
+            f"the Hopper MLA kernel takes a {name} of {fixed} only; hopper=0 chooses the portable"
+            " one",
+        )
+    return config._replace(**options)
+
+
+def _hopper(layer: Layer) -> Config:
+    cache = layer.cache
+    is_wide = cache.block_v_dim > 128
+    # Large blocks would be mostly masked. Under a window, both of its ends are.
+    is_short = layer.most_keys <= (1024 if layer.is_local and cache.block_dim == 128 else 256)
+    stages = 4 if is_wide else 8 if is_short or cache.block_dim == 64 else 5  # as memory allows
     return Config(
         hopper=1,
         block_m=hopper_prefill.BLOCK_M.value,
         block_n=64 if is_wide or is_short else 128,
-        stages=4 if is_wide else 8 if is_short or cache.block_dim == 64 else 5,  # as memory allows
+        stages=stages // 2 * 2 if hopper_prefill.has_tail(cache) else stages,
         warps=4,
         workers=chips.chip_of(cache.k.device).processors,
     )
 
 
+def _key_bytes(cache: Cache) -> int:
+    return cache.block_dim * cache.k.element_size()
+
+
 def _are_tiny(layer: Layer, rows: int) -> bool:
     """Many tiny requests are all latency, which more programs hide better than a pipeline does."""
     cache = layer.cache
-    tasks = group.columns(cache.heads, layer.group, rows) * cache.requests
     is_small = cache.page_table is None and cache.most_keys <= 64 and cache.block_dim <= 128
-    return is_small and tasks > chips.chip_of(layer.q.device).processors
+    return is_small and _tasks(layer, rows) > chips.chip_of(layer.q.device).processors
+
+
+def _tasks(layer: Layer, rows: int) -> int:
+    """Of a decode whose requests all stay whole."""
+    return group.columns(layer.cache.heads, layer.group, rows) * layer.cache.requests
 
 
 def _in_a_column(layer: Layer, rows: int, programs: int) -> int:

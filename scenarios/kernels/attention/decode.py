@@ -4,7 +4,7 @@ A program serves one KV head's whole query group, so each key is read once. The 
 worker): a column is a KV head, and all columns follow one schedule.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,9 @@ from torch import Tensor
 from ..launch import Launch
 from . import chips, combine, config, group, merge, softmax, tiles
 from .cache import NewTokens
-from .hopper import decode as hopper
+from .config import Config
+from .hopper import decode as hopper_decode
+from .hopper import mla as hopper_mla
 from .layer import Layer
 from .operands import operands_of, shape_of
 from .plan import Plan
@@ -20,48 +22,87 @@ from .portable import decode as portable
 from .schedule import Schedule
 
 
-def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
-    q, cache, scale, variant, new, qv = layer
-    chosen, scale = step.config, scale * cache.k_scale
-    if chosen.hopper and not hopper.serves(layer):  # the schedule serves either kernel
-        chosen = config.portable_decode(layer, chosen.block_m)._replace(workers=chosen.workers)
-    rows = chosen.block_m
-    extra: dict[str, Any]
-    if chosen.hopper:
-        path, kernel = "Hopper decode", hopper.attend
-        merged = min(16, 16384 // (rows * max(128, cache.block_dim)))  # as registers allow
-        extra = {"STAGES": chosen.stages, "STEP": merged, "launch_pdl": True}
-    else:
-        path, kernel = "portable decode", portable.attend
-        extra = {"STEP": max(1, min(4, 16384 // (rows * cache.block_v_dim)))}
-        merged = 4 * extra["STEP"]
-        extra |= {"variant": variant.for_products(scale), "num_stages": chosen.stages}
-        extra |= {"kv_scales": (cache.k_scale, cache.v_scale), "qv": qv}
-        extra |= {"TOKENS": new[0].shape[1] // cache.heads if new else 1}
+class _Kernel(NamedTuple):
+    path: str
+    function: Any
+    merged: int  # the most parts of a request that it joins itself
+    arguments: dict[str, Any]  # beyond those that all take
 
-    tables, shape = step.tables, shape_of(cache, layer.group, rows, chosen.block_n)
+
+def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
+    q, cache, new, chosen = layer.q, layer.cache, layer.new, step.config
+    serves = hopper_decode.serves if layer.qv is None else hopper_mla.serves
+    if chosen.hopper and not serves(layer):  # the schedule serves either kernel
+        chosen = config.portable_decode(layer, chosen.block_m)._replace(workers=chosen.workers)
+    rows, tables, scale = chosen.block_m, step.tables, layer.scale * cache.k_scale
+    shape = shape_of(cache, layer.group, rows, chosen.block_n)
     columns = group.columns(cache.heads, layer.group, rows)
-    part_out = out.new_empty((len(tables.arrivals), rows, cache.v_dim), dtype=torch.float32)
-    part_lse = part_out.new_empty(part_out.shape[:2])
-    merges = []
-    if most_parts > merged:
-        results = tiles.Results(out, lse, part_out, part_lse, q.shape[-2], None)
-        merges.append(combine.launch(tables.parts, results, shape, columns, merged))
-    if not chosen.hopper:
-        extra["PDL"] = bool(merges) and chips.chip_of(q.device).hopper
+    is_hopper_mla = chosen.hopper and layer.qv is not None
+    # There a part is as large as a block of keys, so it is kept in 16 bits, as those of tiles are.
+    part_dtype = out.dtype if is_hopper_mla else torch.float32
+    part_out = out.new_empty((len(tables.arrivals), rows, cache.v_dim), dtype=part_dtype)
+    part_lse = out.new_empty(part_out.shape[:2], dtype=torch.float32)
+    as_tiles = tiles.Results(out, lse, part_out, part_lse, q.shape[-2], None)
+
+    shared: dict[str, Any]
+    if is_hopper_mla:
+        kernel, shared = _hopper_mla(layer), {"results": as_tiles}
+    else:
+        kernel = _hopper(layer, chosen) if chosen.hopper else _portable(layer, chosen, most_parts)
+        shared = {
+            "results": merge.Results(out, lse, part_out, part_lse, tables.arrivals),
+            "most_merged": kernel.merged if most_parts > kernel.merged else chosen.workers,
+            "variant": layer.variant.for_products(scale),
+        }
     attend = Launch(
-        kernel,
+        kernel.function,
         (columns, chosen.workers, 1),
         q.device,
         tasks=tables.tasks,
         operands=operands_of(q, (q.stride(0), 0, q.stride(-2)), cache),
         table_stride=cache.table_stride,
         new=new and NewTokens(*new, *(x.stride()[:2] for x in new)),
-        results=merge.Results(out, lse, part_out, part_lse, tables.arrivals),
-        most_merged=merged if merges else chosen.workers,
         scale=softmax.in_base_2(scale),
         shape=shape,
         num_warps=chosen.warps,
-        **extra,
+        **shared,
+        **kernel.arguments,
     )
-    return Plan([attend, *merges], out, path)
+    launches = [attend]
+    if most_parts > kernel.merged:
+        launches.append(combine.launch(tables.parts, as_tiles, shape, columns, kernel.merged))
+    return Plan(launches, out, kernel.path)
+
+
+def _hopper(layer: Layer, chosen: Config) -> _Kernel:
+    cache, is_paired = layer.cache, config.is_paired(layer, chosen)
+    merged = min(16, 16384 // (chosen.block_m * max(128, cache.block_dim)))  # as registers allow
+    arguments = {
+        "kv_scales": (cache.k_scale, cache.v_scale) if cache.is_fp8 else None,
+        "STAGES": chosen.stages,
+        "STEP": 1 if is_paired else merged,
+        "PAIRED": is_paired,
+        "launch_pdl": True,
+        **({"maxnreg": hopper_decode.PAIRED_REGISTERS} if is_paired else {}),
+    }
+    return _Kernel("Hopper decode", hopper_decode.attend, merged, arguments)
+
+
+def _hopper_mla(layer: Layer) -> _Kernel:
+    arguments = {"qv": layer.qv, "TOKENS": layer.q_len, "launch_pdl": True}
+    return _Kernel("Hopper MLA", hopper_mla.attend, 1, arguments)
+
+
+def _portable(layer: Layer, chosen: Config, most_parts: int) -> _Kernel:
+    cache = layer.cache
+    step = max(1, min(4, 16384 // (chosen.block_m * cache.block_v_dim)))
+    merged = 4 * step
+    arguments = {
+        "qv": layer.qv,
+        "kv_scales": (cache.k_scale, cache.v_scale),
+        "TOKENS": layer.q_len,
+        "STEP": step,
+        "PDL": most_parts > merged and chips.chip_of(layer.q.device).hopper,
+        "num_stages": chosen.stages,
+    }
+    return _Kernel("portable decode", portable.attend, merged, arguments)

@@ -25,6 +25,7 @@ def new_schedule(layer: Layer, causal: bool, decodes: bool, options: Mapping[str
         window=variant.window or 0,
         chunk=variant.chunk or 0,
         decodes=int(decodes),
+        mla_tokens=0 if layer.qv is None else layer.q_len,
     )
     chosen = (config.for_decode if decodes else config.for_tiles)(layer, options)
     return schedule.allocate(layout, chosen, layer.q.device)
@@ -38,5 +39,5 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
 
 def _fills_tiles(layer: Layer) -> bool:
     """The decode kernels go through the keys once for every 16 heads of a group, and tiles once."""
-    is_large = layer.group > 32 and layer.cache.requests * layer.cache.most_keys >= 32768
+    is_large = layer.group > 32 and layer.cache.requests * layer.most_keys >= 32768
     return is_large and hopper_prefill.serves(layer) and chips.chip_of(layer.q.device).hopper

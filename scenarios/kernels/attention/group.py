@@ -24,6 +24,18 @@ class Column(NamedTuple):
     all_q_heads: Any  # of the whole model
 
 
+class Tile(NamedTuple):
+    """The fields of a task that tiles.py reads."""
+
+    head: Any
+    first_row: Any
+    rows: Any
+    first_token: Any
+    parts: Any
+    first_part: Any
+    part: Any
+
+
 def columns(kv_heads: int, group: int, rows: int) -> int:
     """The width of the grid, if a program serves up to `rows` query heads."""
     return kv_heads * -(-group // rows)
@@ -36,6 +48,21 @@ def column(shape):
     first = head * shape.GROUP + rank * shape.BLOCK_M
     count = tl.minimum(shape.BLOCK_M, (head + 1) * shape.GROUP - first)
     return Column(head, rank, first, count, tl.num_programs(0) // RANKS * shape.GROUP)
+
+
+@triton.jit
+def as_tile(task, first_cell, parts, shape):
+    """The query heads of a column as a tile of one token. Its parts begin at `first_cell`."""
+    own = column(shape)
+    return Tile(
+        own.head,
+        own.rank * shape.BLOCK_M,
+        task.rows * shape.GROUP,
+        task.first_token,
+        parts,
+        first_cell + task.first_part,
+        first_cell + task.part,
+    )
 
 
 @triton.jit

@@ -1,10 +1,11 @@
 """Paged attention for a server: any batch, and new lengths at every step.
 
 Nothing here reads a tensor on the host, and every grid is fixed by the tensors' shapes. So a step
-can be captured in one CUDA graph, or traced by `torch.compile`, which sees three custom ops.
+can be captured in one CUDA graph, or traced by `torch.compile`, which sees custom ops.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -74,6 +75,44 @@ def paged_attention(
     return (out, lse) if return_lse else out
 
 
+def new_mla_schedule(
+    q: Tensor,  # [max_requests,Sq,Hq,D]
+    kv_cache: Tensor,  # [pages,page_size,D]: a token's latent, then its rotary key
+    page_table: Tensor,
+    *,
+    latent_dim: int = 512,
+    **options: int,
+) -> Schedule:
+    """The same as `new_schedule`, for `mla_attention`.
+
+    In `update_schedule` a request then owns one entry of q, with its Sq tokens, or none.
+    """
+    layer = checks.mla(q, kv_cache, page_table, None, 1.0, latent_dim, 1.0)
+    return dispatch.new_schedule(layer, True, True, options)
+
+
+def mla_attention(
+    q: Tensor,  # [B,Sq,Hq,D]: with K's up-projection folded in, then the rotary part
+    kv_cache: Tensor,
+    page_table: Tensor,
+    step: Schedule,
+    new_kv: Tensor | None = None,  # [B,Sq,D]
+    *,
+    scale: float,  # the model's own: `D ** -0.5` is right for none
+    latent_dim: int = 512,
+    kv_scale: float = 1.0,
+    return_lse: bool = False,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """MLA decode, as `paged_attention`. Returns [B,Sq,Hq,latent_dim], and an lse of [B,Sq,Hq]."""
+    inputs = q, kv_cache, page_table, step.buffer, _fields(step), latent_dim, scale, kv_scale
+    out: Tensor
+    if new_kv is None:
+        out, lse = torch.ops.sweeper.mla_attention(*inputs)
+    else:
+        out, lse = torch.ops.sweeper.mla_append_and_attend(*inputs, new_kv)
+    return (out, lse) if return_lse else out
+
+
 def _fields(step: Schedule) -> list[int]:
     """An op takes no named tuples."""
     return [*step.layout, *step.config]
@@ -118,15 +157,12 @@ def _attend(
     step = _schedule(buffer, fields)
     checks.paged(q, k_cache, v_cache)
     cache = checks.paged_cache(q, k_cache, v_cache, page_table, k_scale, v_scale)
-    _check_layout(step, q, k_cache, page_table)
     if new:
         checks.new_tokens(q, cache, *new)
     window, chunk = step.layout.window or None, step.layout.chunk or None
     variant = checks.variant(q, window, chunk, softcap, sinks)
     layer = Layer(q, cache, checks.scale(q, scale), variant, (new[0], new[1]) if new else None)
-    out, lse = _results(q, k_cache, v_cache)
-    dispatch.plan(layer, step, out, lse, step.most_parts(cache.most_keys))()
-    return out, lse
+    return _run(layer, step, *_results(q, k_cache, v_cache))
 
 
 def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[Tensor, Tensor]:
@@ -134,34 +170,71 @@ def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[T
     return q.new_empty((*rows, v_cache.shape[3])), q.new_empty(rows, dtype=torch.float32)
 
 
-# A call counts in `buffer`, but leaves it as it was.
-_SHARED = (
-    "Tensor page_table, Tensor buffer, SymInt[] fields, float k_scale, float v_scale,"
-    " float? softcap, Tensor? sinks, float? scale"
-)
-for _name, _inputs, _mutated in (
-    ("paged_attention", f"Tensor k_cache, Tensor v_cache, {_SHARED}", []),
-    (
-        "append_and_attend",
-        f"Tensor(k!) k_cache, Tensor(v!) v_cache, {_SHARED}, Tensor new_k, Tensor new_v",
-        ["k_cache", "v_cache"],
-    ),
-):
-    _schema = f"(Tensor q, {_inputs}) -> (Tensor, Tensor)"
-    _op = torch.library.custom_op(
-        f"sweeper::{_name}", _attend, mutates_args=_mutated, schema=_schema
-    )
-    _op.register_fake(_results)
+def _attend_mla(
+    q: Tensor,
+    kv_cache: Tensor,
+    page_table: Tensor,
+    buffer: Tensor,
+    fields: Sequence[int],
+    latent_dim: int,
+    scale: float,
+    kv_scale: float,
+    new_kv: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    layer = checks.mla(q, kv_cache, page_table, new_kv, scale, latent_dim, kv_scale)
+    results = _mla_results(q, kv_cache, page_table, buffer, fields, latent_dim)
+    return _run(layer, _schedule(buffer, fields), *results)
 
 
-def _check_layout(step: Schedule, q: Tensor, k_cache: Tensor, page_table: Tensor) -> None:
+def _mla_results(q: Tensor, *inputs: Any) -> tuple[Tensor, Tensor]:
+    rows, latent_dim = q.shape[:3], inputs[4]
+    return q.new_empty((*rows, latent_dim)), q.new_empty(rows, dtype=torch.float32)
+
+
+def _run(layer: Layer, step: Schedule, out: Tensor, lse: Tensor) -> tuple[Tensor, Tensor]:
     """The host does not know the lengths, so the tensors must hold all that the schedule may."""
-    layout = step.layout
+    q, cache, layout = layer.q, layer.cache, step.layout
+    is_mla = layer.qv is not None
+    maker = "new_mla_schedule" if is_mla else "new_schedule"
+    require(is_mla == bool(layout.mla_tokens), f"this call takes a schedule from {maker}")
     for what, given, made_for in (
-        ("tokens", len(q), layout.max_tokens),
-        ("query heads", q.shape[1], layout.kv_heads * layout.group),
-        ("KV heads", k_cache.shape[2], layout.kv_heads),
-        ("rows of page_table", len(page_table), layout.max_requests),
+        ("entries of q" if is_mla else "tokens", len(q), layout.max_tokens),
+        ("tokens a request", layer.q_len, layout.mla_tokens or 1),
+        ("query heads", q.shape[1] // layer.q_len, layout.kv_heads * layout.group // layer.q_len),
+        ("KV heads", cache.heads, layout.kv_heads),
+        ("rows of page_table", cache.requests, layout.max_requests),
         ("as its device", q.device, step.buffer.device),
     ):
         require(given == made_for, f"the call has {given} {what}, and the schedule {made_for}")
+    dispatch.plan(layer, step, out, lse, step.most_parts(cache.most_keys))()
+    return out, lse
+
+
+def _register(
+    name: str, inputs: str, mutated: list[str], run: Callable[..., Any], fake: Callable[..., Any]
+) -> None:
+    schema = f"(Tensor q, {inputs}) -> (Tensor, Tensor)"
+    op = torch.library.custom_op(f"sweeper::{name}", run, mutates_args=mutated, schema=schema)
+    op.register_fake(fake)
+
+
+# A call counts in `buffer`, but leaves it as it was.
+_STEP = "Tensor page_table, Tensor buffer, SymInt[] fields"
+_PAGED = f"{_STEP}, float k_scale, float v_scale, float? softcap, Tensor? sinks, float? scale"
+_MLA = f"{_STEP}, SymInt latent_dim, float scale, float kv_scale"
+_register("paged_attention", f"Tensor k_cache, Tensor v_cache, {_PAGED}", [], _attend, _results)
+_register(
+    "append_and_attend",
+    f"Tensor(k!) k_cache, Tensor(v!) v_cache, {_PAGED}, Tensor new_k, Tensor new_v",
+    ["k_cache", "v_cache"],
+    _attend,
+    _results,
+)
+_register("mla_attention", f"Tensor kv_cache, {_MLA}", [], _attend_mla, _mla_results)
+_register(
+    "mla_append_and_attend",
+    f"Tensor(c!) kv_cache, {_MLA}, Tensor new_kv",
+    ["kv_cache"],
+    _attend_mla,
+    _mla_results,
+)

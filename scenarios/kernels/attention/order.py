@@ -42,6 +42,7 @@ class Batch(NamedTuple):
     SECTION: Any  # in blocks of keys
     TASK_COST: Any  # starting a task takes as long as this many keys
     DECODES: Any  # whether a request of several tokens is padding
+    UNSCHEDULED: Any  # MLA's new tokens after the first, so that no cut falls among them
 
 
 class _Request(NamedTuple):
@@ -204,7 +205,7 @@ def _read_request(batch, index, requests, max_tokens):
     live = index < requests
     first_token = tl.load(batch.q_indptr + index, mask=live, other=0)
     tokens = tl.load(batch.q_indptr + index + 1, mask=live, other=0) - first_token
-    length = tl.load(batch.kv_lens + index, mask=live, other=0)
+    length = tl.load(batch.kv_lens + index, mask=live, other=0) - batch.UNSCHEDULED
     shift = length - tokens if batch.CAUSAL else length
     is_sound = (tokens > 0) & (shift >= 0) & (first_token >= 0)
     if batch.DECODES:

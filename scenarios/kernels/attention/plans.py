@@ -15,7 +15,7 @@ from . import checks, dispatch, schedule
 from .cache import Cache
 from .layer import Layer
 from .plan import Plan
-from .variant import Variant, first_key
+from .variant import first_key
 
 
 def plan_decode(
@@ -133,17 +133,11 @@ def plan_mla_decode(
     **options: int,
 ) -> Plan:
     """Store each request's new tokens, and attend causally. Returns [B,Sq,Hq,latent_dim]."""
-    checks.mla(q, kv_cache, new_kv, latent_dim)
-    tokens, widths = q.shape[1], [latent_dim, q.shape[3] - latent_dim]
-    latents, rotary = kv_cache[:, :, None].split(widths, -1)
-    cache = checks.paged_cache(q, rotary, latents, page_table, kv_scale, kv_scale)
-    lengths = checks.lengths(kv_lens, page_table, kv_cache.shape[1])
+    layer = checks.mla(q, kv_cache, page_table, new_kv, scale, latent_dim, kv_scale)
+    lengths, tokens = checks.lengths(kv_lens, page_table, kv_cache.shape[1]), q.shape[1]
     checks.requests(q, len(lengths))
     checks.causal([tokens] * len(q), lengths)
-    (qv, q_rotary), (new_v, new_k) = q.flatten(1, 2).split(widths, -1), new_kv.split(widths, -1)
-    layer = Layer(q_rotary, cache, checks.positive("scale", scale), Variant(), (new_k, new_v), qv)
-    # The schedule ends at a request's first new token, so that no cut falls among the new ones.
-    plan = _plan(layer, None, kv_lens - (tokens - 1), options)
+    plan = _plan(layer, None, kv_lens, options)
     return replace(plan, out=plan.out.unflatten(1, (tokens, -1)))
 
 

@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     window: int  # 0 for none
     chunk: int
     decodes: int  # 1 for the decode kernels, 0 for those on tiles
+    mla_tokens: int = 0  # of each request; 0 unless this is MLA
 
 
 class Schedule(NamedTuple):
@@ -38,8 +39,10 @@ class Schedule(NamedTuple):
 
     def most_parts(self, keys: int) -> int:
         """The most parts into which a tile of up to `keys` can be split, whatever the lengths."""
-        if self.layout.decodes:
-            keys = min(keys, self.layout.window or keys, self.layout.chunk or keys)
+        _, members, rows = _tiling(self.layout, self.config)
+        later_tokens = -(-(rows - 1) // members)  # of a tile, after its first
+        for seen in filter(None, (self.layout.window, self.layout.chunk)):
+            keys = min(keys, seen + later_tokens)
         blocks = -(-keys // self.config.block_n)
         shortest = -(-self.config.shortest_split // self.config.block_n)  # of the first and last
         return max(1, min(self.config.workers, blocks - 2 * (shortest - 1)))
@@ -105,6 +108,7 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             SECTION=1 if decodes else max(1, cached_keys // config.block_n),
             TASK_COST=32 if decodes else 144,
             DECODES=decodes,
+            UNSCHEDULED=max(0, layout.mla_tokens - 1),
         ),
     )
     sharing = _constexprs(

@@ -17,8 +17,9 @@ from .tiles import Results
 
 
 def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_parts: int) -> Plan:
-    q, cache, scale, variant, new, _ = layer
-    chosen, scale = step.config, scale * cache.k_scale
+    q, cache, new = layer.q, layer.cache, layer.new
+    variant = layer.variant if layer.is_local else layer.variant._replace(window=None, chunk=None)
+    chosen, scale = step.config, layer.scale * cache.k_scale
     if chosen.hopper and not hopper.serves(layer):  # the schedule serves either kernel
         chosen = config.portable(cache)._replace(block_m=chosen.block_m, workers=chosen.workers)
     extra: dict[str, Any]
@@ -28,8 +29,7 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
         extra |= {"STAGES": chosen.stages, "launch_pdl": True}
     else:
         path, kernel = "portable prefill", portable.attend
-        extra = {"v_scale": cache.v_scale, "variant": variant.for_products(scale)}
-        extra |= {"num_stages": chosen.stages}
+        extra = {"v_scale": cache.v_scale, "num_stages": chosen.stages}
 
     tables, shape = step.tables, shape_of(cache, step.layout.group, chosen.block_m, chosen.block_n)
     parts = 2 * chosen.workers, chosen.block_m
@@ -47,6 +47,7 @@ def plan(layer: Layer, step: Schedule, out: Tensor, lse: Tensor | None, most_par
         table_stride=cache.table_stride,
         results=results,
         scale=softmax.in_base_2(scale),
+        variant=variant.for_products(scale),
         shape=shape,
         num_warps=chosen.warps,
         **extra,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from .variant import absorb_sinks
+from .variant import absorb_sinks, load_sinks
 
 LN_2 = tl.constexpr(0.6931471805599453)
 
@@ -49,10 +49,10 @@ def result_rows(results, task, is_whole, row, shape):
 @triton.jit
 def close_softmax(results, task, is_whole, row, live, row_max, row_sum, shape):
     """Store the log-sum-exp of the `live` rows. Returns the factor that normalises their sums."""
-    _, q_head = query_of(task, row, shape)
-    row_max, row_sum, rescale = absorb_sinks(
-        results.sinks, q_head, live & is_whole, row_max, row_sum
-    )
+    rescale = 1.0
+    if results.sinks is not None:
+        sink = load_sinks(results.sinks, query_of(task, row, shape)[1], live & is_whole)
+        row_max, row_sum, rescale = absorb_sinks(sink, row_max, row_sum)
     if not is_whole:
         at = results.part_lse + task.part * shape.BLOCK_M + row
         tl.store(at, row_max + tl.log2(row_sum), mask=live)

@@ -9,7 +9,11 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import target_info
 
+from ..launch import INTERPRETED
+
+_COMPILED = tl.constexpr(not INTERPRETED)
 _LOG2_E = tl.constexpr(math.log2(math.e))
 
 
@@ -18,10 +22,6 @@ class Variant(NamedTuple):
     chunk: int | None = None  # a query sees the keys since the last multiple of this
     softcap: float | None = None  # a score becomes `softcap * tanh(score / softcap)`
     sinks: Tensor | None = None  # [Hq]: for each head, one more logit, which has no V
-
-    @property
-    def is_plain(self) -> bool:
-        return all(piece is None for piece in self)
 
     def for_products(self, scale: float) -> "Variant":
         """With the cap in the units of q.k, since the kernels apply `scale` inside `exp2`."""
@@ -45,25 +45,31 @@ first_key_jit = triton.jit(first_key)
 @triton.jit
 def capped(products, variant):
     if variant.softcap is not None:
-        x = products * (1 / variant.softcap)
-        # Near 0 the closed form cancels, and a large cap would magnify its error.
-        tanh = tl.where(x * x < 1 / 256, x - x * x * x * (1 / 3), 2 * tl.sigmoid(2 * x) - 1)
-        products = variant.softcap * tanh
+        products = variant.softcap * _tanh(products * (1 / variant.softcap))
     return products
 
 
 @triton.jit
-def absorb_sinks(sinks, q_head, live, row_max, row_sum):
-    """Fold in the sinks of heads q_head [M], in the rows that are `live`.
+def _tanh(x):
+    if _COMPILED and target_info.cuda_capability_geq(8):
+        return tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], x.dtype, True, 1)
+    else:  # noqa: RET505
+        # Near 0 the closed form cancels, and a large cap would magnify its error.
+        return tl.where(x * x < 1 / 256, x - x * x * x * (1 / 3), 2 * tl.sigmoid(2 * x) - 1)
 
-    They come after the keys, whose 16-bit weights would underflow beside a large sink. Returns the
-    new row_max and row_sum, and the factor that rescales the sums of V.
+
+@triton.jit
+def load_sinks(sinks, q_head, live):
+    """In base 2. A row that is not `live` has none."""
+    return tl.load(sinks + q_head, mask=live, other=float("-inf")) * _LOG2_E
+
+
+@triton.jit
+def absorb_sinks(sink, row_max, row_sum):
+    """Returns the new row_max and row_sum, and the factor that rescales the sums of V.
+
+    Sinks come after the keys, whose 16-bit weights would underflow beside a large one.
     """
-    rescale = 1.0
-    if sinks is not None:
-        sink = tl.load(sinks + q_head, mask=live, other=float("-inf")) * _LOG2_E
-        new_max = tl.maximum(row_max, sink)
-        rescale = tl.exp2(row_max - new_max)
-        row_sum = row_sum * rescale + tl.exp2(sink - new_max)
-        row_max = new_max
-    return row_max, row_sum, rescale
+    new_max = tl.maximum(row_max, sink)
+    rescale = tl.exp2(row_max - new_max)
+    return new_max, row_sum * rescale + tl.exp2(sink - new_max), rescale

@@ -12,6 +12,7 @@ import torch
 from sweeper.scenarios.attention.variant import Variant
 from sweeper.scenarios.kernels import attention
 from sweeper.scenarios.kernels.attention import chips
+from sweeper.scenarios.kernels.attention.cache import FP8
 from sweeper.scenarios.kernels.attention.tasks import Task
 from tests.scenarios.kernels.attention_trials import JUNK, TOLERANCE, is_queued
 
@@ -94,10 +95,10 @@ class Request:
 class Server:
     """Requests arrive, are prefilled in chunks, decode with and without drafts, and leave.
 
-    With `decodes` they arrive prefilled, as from another server, and take one token a step.
+    With `decodes` they arrive prefilled, as from another server, and take so many tokens a step.
     """
 
-    def __init__(self, seed, slots, max_tokens, longest, page_size, decodes=False):
+    def __init__(self, seed, slots, max_tokens, longest, page_size, decodes=0):
         self.decodes = decodes
         self.rng, self.requests = random.Random(seed), [None] * slots
         self.max_tokens, self.longest, self.page_size = max_tokens, longest, page_size
@@ -108,17 +109,20 @@ class Server:
         """Each slot's number of new tokens. A slot that has none is padding."""
         rng, budget, counts = self.rng, self.max_tokens, []
         for slot, request in enumerate(self.requests):
-            if request and request.length == request.final:
+            if request and request.final - request.length < max(1, self.decodes):
                 self.free_pages += request.pages
                 request = None
             if request is None and rng.random() < 0.3:
                 prompt = int((self.longest - 1) ** rng.random())
                 request = Request(prompt, min(prompt + rng.randint(1, 60), self.longest))
-                request.length = prompt * self.decodes
+                request.length = prompt if self.decodes else 0
             self.requests[slot], count = request, 0
             if request:
                 wanted = max(request.prompt - request.length, rng.choice([0, 1, 1, 1, 4]))
-                count = min(wanted, request.final - request.length, 1 if self.decodes else budget)
+                left = request.final - request.length
+                count = min(wanted, left, budget)
+                if self.decodes:
+                    count = self.decodes if wanted and left >= self.decodes else 0
                 budget, request.length = budget - count, request.length + count
                 while len(request.pages) * self.page_size < request.length:
                     request.pages.append(self.free_pages.pop())
@@ -133,36 +137,56 @@ class Server:
         return [row + [-1] * (self.width - len(row)) for row in rows]
 
 
-def serve(device, heads, steps, layers, sizes, how="graph", options=None, **variant):
+def serve(
+    device, heads, steps, layers, sizes, how="graph", options=None, fp8=False, mla=0, **variant
+):
     """Every step of a `Server` is right. Counts those that were "split" and those "queued".
 
-    `sizes` are its slots, its most tokens a step, its longest request and its page size.
+    `sizes` are its slots, its most tokens a step, its longest request and its page size. `mla` is
+    the tokens that a request takes in MLA, whose one cache has V in the first columns of K.
     """
     torch.manual_seed(0)
-    decodes = (options or {}).get("decodes", False)
-    server, like = Server(4, *sizes, decodes), {"dtype": heads.dtype, "device": device}
+    options, v_dim = options or {}, variant.pop("v_dim", heads.dim)
+    server = Server(4, *sizes, decodes=mla or int(options.get("decodes", False)))
+    like = {"dtype": heads.dtype, "device": device}
     slots, max_tokens, _, page_size = sizes
+    widths = [heads.dim] if mla else [heads.dim, v_dim]
+    scales, stored = ((0.125, 0.25), FP8) if fp8 else ((1.0, 1.0), heads.dtype)
     q = torch.zeros(layers, max_tokens, heads.q, heads.dim, **like)
-    new = torch.zeros(layers, 2, max_tokens, heads.kv, heads.dim, **like)
-    pool = (len(server.free_pages), page_size, heads.kv, heads.dim)
-    expected = torch.full((layers, 2, *pool), JUNK, **like)
-    if decodes:
-        expected.normal_()
-    caches = [[x.clone() for x in layer] for layer in expected]
+    new = [torch.zeros(layers, max_tokens, heads.kv, width, **like) for width in widths]
+    pool = (layers, len(server.free_pages), page_size, heads.kv)
+    expected = [torch.full((*pool, width), 448 if fp8 else JUNK, **like) for width in widths]
+    if server.decodes:
+        for x, scale in zip(expected, scales, strict=False):
+            x.copy_((x.normal_() / scale).to(stored))
+    caches = [[x[i].to(stored, copy=True) for x in expected] for i in range(layers)]
     table = ints(server.table(), device)
     q_indptr, kv_lens = ints([0] * (slots + 1), device), ints([0] * slots, device)
     if variant.get("sinks"):
         variant["sinks"] = torch.randn(heads.q, device=device) * 3
     mask = {name: variant.pop(name) for name in ("window", "chunk") if name in variant}
-    step = attention.new_schedule(q[0], *caches[0], table, **mask, **options or {})
+
+    def mla_inputs(i):
+        return q[i].unflatten(0, (-1, mla)), caches[i][0][:, :, 0], table
+
+    def attend(i):
+        if mla:
+            given = {"scale": heads.dim**-0.5, "latent_dim": v_dim, "kv_scale": scales[0]}
+            new_kv = new[0][i].view(-1, mla, heads.dim)
+            both = attention.mla_attention(*mla_inputs(i), step, new_kv, return_lse=True, **given)
+            return [x.flatten(0, 1) for x in both]
+        given = {"k_scale": scales[0], "v_scale": scales[1], "return_lse": True, **variant}
+        inputs = q[i], *caches[i], table, step, new[0][i], new[1][i]
+        return attention.paged_attention(*inputs, **given)
 
     def forward():
         attention.update_schedule(step, q_indptr, kv_lens)
-        return [
-            attention.paged_attention(q[i], *kv, table, step, *new[i], return_lse=True, **variant)
-            for i, kv in enumerate(caches)
-        ]
+        return [attend(i) for i in range(layers)]
 
+    if mla:
+        step = attention.new_mla_schedule(*mla_inputs(0), latent_dim=v_dim, **options)
+    else:
+        step = attention.new_schedule(q[0], *caches[0], table, **mask, **options)
     if how == "compile":
         backend = "inductor" if device == "cuda" else "aot_eager"
         forward = torch.compile(forward, fullgraph=True, backend=backend)
@@ -172,33 +196,33 @@ def serve(device, heads, steps, layers, sizes, how="graph", options=None, **vari
     for _ in range(steps):
         counts = server.step()
         bounds, lengths = [0, *accumulate(counts)], server.lengths()
-        for target, values in (q_indptr, bounds), (kv_lens, lengths), (table, server.table()):
+        entries = [bound // (mla or 1) for bound in bounds]
+        for target, values in (q_indptr, entries), (kv_lens, lengths), (table, server.table()):
             target.copy_(ints(values, device))
         q.normal_(std=2)
-        new.normal_()
+        for x in new:
+            x.normal_()
         results, errors = forward(), [torch.zeros(2, device=device)]
         for slot in (slot for slot, count in enumerate(counts) if count):
-            rows, position = (
-                slice(*bounds[slot : slot + 2]),
-                torch.arange(lengths[slot], device=device),
-            )
+            rows = slice(*bounds[slot : slot + 2])
+            position = torch.arange(lengths[slot], device=device)
             page, place = table[slot, position // page_size], position % page_size
-            expected[:, :, page[-counts[slot] :], place[-counts[slot] :]] = new[:, :, rows]
+            kv = []
+            for cache, x, scale in zip(expected, new, scales, strict=False):
+                added = (x[:, rows] / scale).to(stored).to(cache)
+                cache[:, page[-counts[slot] :], place[-counts[slot] :]] = added
+                kv.append(cache[:, page, place] * scale)
             for i, (out, lse) in enumerate(results):
-                right, right_lse = reference(
-                    q[i, rows], *expected[i][:, page, place], **mask, **variant
-                )
+                k, v = kv[0][i], kv[-1][i, ..., :v_dim]
+                right, right_lse = reference(q[i, rows], k, v, **mask, **variant)
                 off = (out[rows] - right).norm(dim=-1) / right.norm(dim=-1)
                 errors.append(torch.stack([off.max(), (lse[rows] - right_lse).abs().max()]))
         worst, worst_lse = torch.stack(errors).amax(0).tolist()
-        assert worst < TOLERANCE[heads.dtype] and worst_lse < 1e-3, (
-            worst,
-            worst_lse,
-            counts,
-            lengths,
-        )
-        for kv, right in zip(caches, expected, strict=True):
-            assert all(map(torch.equal, kv, right)), "the cache must gain the new tokens alone"
+        is_right = worst < TOLERANCE[heads.dtype] and worst_lse < 1e-3
+        assert is_right, (worst, worst_lse, counts, lengths)
+        for i, layer in enumerate(caches):
+            for cache, right in zip(layer, expected, strict=True):
+                assert cache.to(right).equal(right[i]), "the cache must gain the new tokens alone"
         kinds["split"] += step.most_parts_now() > 1
         kinds["queued"] += is_queued(step.tables.tasks)
     return kinds
@@ -246,4 +270,20 @@ def opcheck(device, decodes):
     }
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
+    return list(calls)
+
+
+def opcheck_mla(device):
+    """Returns the ops that passed."""
+    like = {"dtype": torch.float16, "device": device}
+    q, new_kv = torch.randn(2, 2, 3, 144, **like), torch.randn(2, 2, 144, **like)
+    cache, table = torch.randn(4, 8, 144, **like), ints([[0, 3], [2, 1]], device)
+    step = attention.new_mla_schedule(q, cache, table, latent_dim=128)
+    attention.update_schedule(step, ints([0, 1, 2], device), ints([9, 3], device))
+    inputs = q, cache, table, step.buffer, [*step.layout, *step.config], 128, 0.1, 1.0
+    calls = {"mla_append_and_attend": (*inputs, new_kv), "mla_attention": inputs}
+    for name, arguments in calls.items():
+        torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
+    appending, reading = (getattr(torch.ops.sweeper, name)(*calls[name])[0] for name in calls)
+    assert appending.equal(reading), "without new_kv, the new tokens are those in the cache"
     return list(calls)

@@ -44,7 +44,7 @@ def compiled_for(name, scenario, **given):
     lengths = {"q_len": 300} if "prefill" in scenario else {"context": 300}
     _, run = prepared("cpu", scenario, **{"batch": 2} | lengths | given)
     run()
-    return run.detail, compiled
+    return run.call.path, compiled
 
 
 def resources(name, scenario, **given):

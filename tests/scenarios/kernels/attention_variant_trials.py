@@ -82,11 +82,20 @@ def with_sinks(device, name, sink, **given):
     assert error < TOLERANCE[built.site.dtype], f"the worst row is off by {error:.4f}"
 
 
+def with_queries_of(device, size, **given):
+    """The scale makes up for their size."""
+    built = support.case("paged_decode", device, **given)
+    p, right = built.problem, support.textbook_output(built.problem)
+    factor = 2.0 ** round(math.log2(size))
+    out = triton_attention.paged_decode(replace(p, q=p.q * factor, scale=p.scale / factor))()
+    assert support.worst_row(out, right) < TOLERANCE[torch.bfloat16]
+
+
 def appended_to_fp8(device, values, k_scale, v_scale):
     """What the K and V caches hold of a new token that begins with `values`."""
-    new = torch.zeros(1, 1, 16, dtype=torch.float16, device=device)
+    new = torch.zeros(1, 1, 128, dtype=torch.float16, device=device)
     new[0, 0, : len(values)] = torch.tensor(values)
-    caches = torch.zeros(2, 1, 1, 1, 16, device=device).to(torch.float8_e4m3fn)
+    caches = torch.zeros(2, 1, 1, 1, 128, device=device).to(torch.float8_e4m3fn)
     table = torch.zeros(1, 1, dtype=torch.int32, device=device)
     inputs = torch.zeros_like(new), *caches, table, table[0] + 1, new, new
     attention.plan_paged_decode(*inputs, k_scale=k_scale, v_scale=v_scale)()

@@ -140,7 +140,6 @@ def h100(cpu_allowed, monkeypatch):
         ({"block_n": 48}, "block_n must be one of 16, 32, 64, 128, 256, not 48"),
         ({"workers": 0}, "workers must be a whole number from 1 to 1023, not 0"),
         ({"block_m": 64}, "hopper=0 chooses the portable one"),
-        ({"hopper": 1, "window": 4}, "does not serve these inputs"),
         ({"decodes": True, "block_m": 32}, "block_m must be one of 4, 8, 16, not 32"),
         ({"decodes": True, "block_n": 32}, "decode kernel takes a block_n of 64 to 256"),
     ],
@@ -149,6 +148,50 @@ def test_option_refusals(h100, options, reason):
     cache = half(4, 4, 1, 64)
     with pytest.raises(NotSupported, match=reason):
         attention.new_schedule(half(3, 2, 64), cache, cache, ints([0, 1]), **options)
+
+
+@pytest.mark.parametrize(
+    ("dims", "options", "reason"),
+    [
+        ((32, 32), {"hopper": 1}, "does not serve these inputs"),
+        ((192, 128), {"stages": 5}, "takes an even number of stages"),
+    ],
+)
+def test_options_that_the_head_dims_rule_out(h100, dims, options, reason):
+    k, v = (half(4, 4, 1, dim) for dim in dims)
+    with pytest.raises(NotSupported, match=reason):
+        attention.new_schedule(half(3, 2, dims[0]), k, v, ints([0, 1]), **options)
+
+
+def test_the_blocks_of_hoppers_mla_are_fixed(h100):
+    inputs = half(1, 1, 16, 576), half(4, 4, 576), ints([0, 1])
+    with pytest.raises(NotSupported, match=r"MLA kernel takes a block_n of 64 only; hopper=0"):
+        attention.new_mla_schedule(*inputs, block_n=32)
+    assert attention.new_mla_schedule(*inputs, block_n=32, hopper=0).config.block_n == 32
+
+
+@pytest.mark.parametrize(
+    ("q", "reason"),
+    [
+        (half(1, 1, 32, 576), "the call has 1 tokens a request, and the schedule 2"),
+        (half(1, 2, 8, 576), "the call has 8 query heads, and the schedule 16"),
+        (half(2, 2, 16, 576), "the call has 2 entries of q, and the schedule 1"),
+    ],
+)
+def test_a_call_of_mla_must_fit_its_schedule(h100, q, reason):
+    cache, table = half(4, 4, 576), ints([0, 1])
+    step = attention.new_mla_schedule(half(1, 2, 16, 576), cache, table)
+    with pytest.raises(NotSupported, match=reason):
+        attention.mla_attention(q, cache, table, step, scale=0.1)
+
+
+def test_mla_and_other_attention_do_not_share_a_schedule(h100):
+    mla = half(1, 1, 16, 576), half(4, 4, 576), ints([0, 1])
+    other = half(1, 16, 64), half(4, 4, 1, 64), half(4, 4, 1, 64), ints([0, 1])
+    with pytest.raises(NotSupported, match="a schedule from new_mla_schedule"):
+        attention.mla_attention(*mla, attention.new_schedule(*other, decodes=True), scale=0.1)
+    with pytest.raises(NotSupported, match="a schedule from new_schedule"):
+        attention.paged_attention(*other, attention.new_mla_schedule(*mla))
 
 
 @pytest.mark.parametrize(("options", "decodes"), [({}, 0), ({"block_m": 8}, 1)])

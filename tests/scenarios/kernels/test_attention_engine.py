@@ -26,6 +26,12 @@ def test_a_small_server_of_decodes(run, variant):
     assert kinds["split"]
 
 
+@pytest.mark.parametrize(("q_len", "how"), [(1, "graph"), (3, "compile")])
+def test_a_small_server_of_mla(run, q_len, how):
+    sizes, given = (3, 3 * q_len, 3000, 5), {"mla": q_len, "v_dim": 128}
+    assert run(trials.serve, Heads(5, 1, 144), 8, 1, sizes, how, {"workers": 3}, **given)["split"]
+
+
 def test_every_layer_finds_the_queue_full(run):
     assert run(trials.queued_twice)
 
@@ -39,6 +45,10 @@ def test_a_step_compiles_as_one_graph(run):
 def test_the_ops_pass_opcheck(run, decodes):
     passed = run(trials.opcheck, decodes)
     assert passed == ["update_schedule", "append_and_attend", "paged_attention"]
+
+
+def test_the_ops_of_mla_pass_opcheck(run):
+    assert run(trials.opcheck_mla) == ["mla_append_and_attend", "mla_attention"]
 
 
 @pytest.mark.gpu
@@ -55,6 +65,10 @@ def test_one_graph_serves_a_thousand_steps(decodes):
         (Heads(8, 1, 64), {"sinks": True}),
         (Heads(71, 1, 64, torch.float16), {}),
         (Heads(4, 2, 256), {}),
+        (Heads(4, 4, 192), {"v_dim": 128}),
+        (Heads(16, 2, 128), {"fp8": True}),
+        (Heads(4, 2, 256), {"window": 2500, "softcap": 50.0}),
+        (Heads(5, 1, 128), {"chunk": 2048}),
         (Heads(3, 3, 192), {}),
         (Heads(8, 2, 128), {"softcap": 5.0}),
         (Heads(8, 1, 64), {"window": 1000, "sinks": True}),
@@ -70,11 +84,39 @@ def test_servers_of_other_models(heads, variant, decodes):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("heads", "variant"),
-    [(Heads(64, 32, 128), {}), (Heads(32, 16, 256), {}), (Heads(64, 32, 128), {"softcap": 5.0})],
+    ("heads", "given"),
+    [
+        (Heads(64, 8, 64), {"window": 128, "sinks": True}),
+        (Heads(64, 8, 128), {"fp8": True}),
+    ],
     ids=str,
 )
-def test_a_graph_goes_between_lists_and_a_queue(heads, variant):
-    sizes, options = (6, 640, 4000, 16), {"workers": 12}
+def test_servers_of_many_short_decodes(heads, given):
+    sizes, options = (70, 70, 700, 16), {"decodes": True}
+    kinds = trials.serve("cuda", heads, 25, 2, sizes, options=options, **given)
+    assert not kinds["queued"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("heads", "q_len"), [(16, 1), (128, 1), (40, 3)])
+def test_one_graph_serves_mla(heads, q_len):
+    sizes, given = (12, 12 * q_len, 6000, 64 if q_len == 1 else 5), {"mla": q_len, "v_dim": 512}
+    assert trials.serve("cuda", Heads(heads, 1, 576), 200, 2, sizes, **given)["split"] > 50
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("heads", "hopper", "variant"),
+    [
+        (Heads(64, 32, 128), {}, {}),
+        (Heads(32, 16, 256), {}, {}),
+        (Heads(32, 32, 192), {}, {"v_dim": 128}),
+        (Heads(64, 32, 128), {}, {"window": 3000, "softcap": 5.0}),
+        (Heads(64, 32, 128), {"hopper": 0}, {}),
+    ],
+    ids=str,
+)
+def test_a_graph_goes_between_lists_and_a_queue(heads, hopper, variant):
+    sizes, options = (6, 640, 4000, 16), {"workers": 12, **hopper}
     kinds = trials.serve("cuda", heads, 150, 2, sizes, options=options, **variant)
     assert kinds["split"] and kinds["queued"]

@@ -1,5 +1,5 @@
 """The attention kernels for Hopper, in Gluon."""
 
-from . import decode, prefill
+from . import decode, mla, prefill
 
-__all__ = ["decode", "prefill"]
+__all__ = ["decode", "mla", "prefill"]

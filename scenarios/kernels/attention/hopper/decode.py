@@ -5,26 +5,41 @@ producer streams K and V through a ring in shared memory, with no pause between 
 does the arithmetic. A finisher appends new tokens and merges split requests.
 """
 
+from typing import Any, NamedTuple
+
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, mma_v2
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 from .. import group, merge
-from ..cache import load_new, locate, offset
+from ..cache import as_stored, load_new, locate, offset
 from ..group import PRODUCT_ROWS
 from ..layer import Layer
 from ..tasks import first_task, has_last_key, read_task
+from ..variant import absorb_sinks, capped, load_sinks
+from . import fp8
 from . import smem_pipeline as smem
 from .smem_pipeline import COPY_LAYOUT
+
+# One row over all threads, so that each has few values of a new token to round to fp8.
+_SPREAD = gl.constexpr(gl.BlockedLayout([1, 1], [1, 32], [1, 4], order=[1, 0]))
+PAIRED_REGISTERS = 80  # of a thread, before the warpgroups share them out
+
+
+class _Inputs(NamedTuple):
+    tasks: Any
+    operands: Any
+    table_stride: Any
+    new: Any
+    kv_scales: Any
 
 
 def serves(layer: Layer) -> bool:
     cache = layer.cache
-    is_plain = layer.variant.is_plain and cache.is_plain and layer.qv is None
-    alike = cache.k.stride() == cache.v.stride()
-    is_aligned = all(map(smem.addressable, (cache.k, cache.v)))
-    return is_plain and cache.block_dim >= 64 and alike and is_aligned
+    is_wide = cache.block_dim * cache.k.element_size() >= 128  # bytes, as COPY_LAYOUT needs
+    fits = is_wide and cache.dim == cache.v_dim and cache.has_equal_strides and layer.qv is None
+    return fits and all(map(smem.addressable, (cache.k, cache.v)))
 
 
 @gluon.jit(do_not_specialize=["table_stride", "most_merged"])
@@ -36,30 +51,33 @@ def attend(
     results,
     most_merged,  # requests in more parts are left to combine.py
     scale,
+    kv_scales,  # None unless the cache is fp8
+    variant,
     shape,
     STAGES: gl.constexpr,
     STEP: gl.constexpr,  # of a merge
+    PAIRED: gl.constexpr,  # whether two programs share an SM, and its registers
 ):
-    APPENDS: gl.constexpr = 0 if new is None else 1
-    dtype: gl.constexpr = operands.q.dtype.element_ty
+    dtype: gl.constexpr = operands.q.dtype.element_ty if kv_scales is None else gl.int16
+    WIDTH: gl.constexpr = shape.BLOCK_D if kv_scales is None else shape.BLOCK_D // 2
     stored = smem.barriers(2, arrivals=1)
-    ring = smem.allocate(dtype, STAGES, shape.BLOCK_N, shape.BLOCK_D, CONSUMERS=1)
+    ring = smem.allocate(dtype, STAGES, shape.BLOCK_N, WIDTH, CONSUMERS=1)
+    inputs = _Inputs(tasks, operands, table_stride, new, kv_scales)
     gl.warp_specialize(
         [
-            (_consume, (ring, stored, tasks, operands, new, results, scale, shape)),
-            (_produce, (ring, tasks, operands, table_stride, shape, APPENDS)),
-            (
-                _finish,
-                (stored, tasks, operands, table_stride, new, results, most_merged, shape, STEP),
-            ),
+            (_consume, (ring, stored, inputs, results, scale, variant, shape)),
+            (_produce, (ring, inputs, shape)),
+            (_finish, (stored, inputs, results, most_merged, shape, STEP)),
         ],
         worker_num_warps=[4, 4],
-        worker_num_regs=[72, 192],
+        worker_num_regs=[48, 40] if PAIRED else [72, 192],
     )
 
 
 @gluon.jit
-def _produce(ring, tasks, operands, table_stride, shape, APPENDS: gl.constexpr):
+def _produce(ring, inputs, shape):
+    tasks, operands, table_stride = inputs.tasks, inputs.operands, inputs.table_stride
+    APPENDS: gl.constexpr = 0 if inputs.new is None else 1
     lane = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(1, COPY_LAYOUT))
     head, index = group.column(shape).head, first_task(tasks, gl.program_id(1))
     task = read_task(tasks, gl.program_id(1))
@@ -90,17 +108,23 @@ def _produce(ring, tasks, operands, table_stride, shape, APPENDS: gl.constexpr):
 
 
 @gluon.jit
-def _consume(ring, stored, tasks, operands, new, results, scale, shape):
+def _consume(ring, stored, inputs, results, scale, variant, shape):
+    tasks, operands, new, kv_scales = inputs.tasks, inputs.operands, inputs.new, inputs.kv_scales
     DIM: gl.constexpr = shape.DIM
     # The warps share out the keys in Q.K, and head_dim in P.V.
     PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [1, 4], instr_shape=[16, 8])
     LEFT: gl.constexpr = gl.DotOperandLayout(0, PRODUCT, k_width=2)
     RIGHT: gl.constexpr = gl.DotOperandLayout(1, PRODUCT, k_width=2)
-    row = gl.arange(0, PRODUCT_ROWS, gl.SliceLayout(1, PRODUCT))
+    BY_ROW: gl.constexpr = gl.SliceLayout(1, PRODUCT)
+    row = gl.arange(0, PRODUCT_ROWS, BY_ROW)
     key = gl.arange(0, shape.BLOCK_N, gl.SliceLayout(0, PRODUCT))[None, :]
     d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, PRODUCT))[None, :]
     q_row = gl.arange(0, PRODUCT_ROWS, gl.SliceLayout(1, COPY_LAYOUT))[:, None]
     q_d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
+    k_d, v_d = q_d, d  # the lanes in which a new token is loaded
+    if kv_scales is not None:
+        k_d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, _SPREAD))[None, :]
+        d, v_d = fp8.value_column(d, shape.BLOCK_D), fp8.value_column(k_d, shape.BLOCK_D)
 
     column, index = group.column(shape), first_task(tasks, gl.program_id(1))
     task = read_task(tasks, gl.program_id(1))
@@ -109,24 +133,32 @@ def _consume(ring, stored, tasks, operands, new, results, scale, shape):
     # What a task starts from is fetched while the task before it runs.
     next_q = group.load(operands.q, operands.q_strides, task.first_token, column, q_row, q_d, DIM)
     if new is not None:
-        next_k, next_v = load_new(new, task.first_token, column.head, q_d, d, DIM)
+        next_k, next_v = load_new(new, task.first_token, column.head, k_d, v_d, DIM)
+    if variant.sinks is not None:
+        sink = load_sinks(variant.sinks, column.first_q_head + row, row < column.q_heads)
     n = gl.to_tensor(0)
     while index >= 0:
         upcoming = read_task(tasks, gl.maximum(task.following, 0))
-        queries = gl.convert_layout(next_q, LEFT)
-        row_max = gl.full([PRODUCT_ROWS], float("-inf"), gl.float32, gl.SliceLayout(1, PRODUCT))
+        if kv_scales is None:
+            queries, unit = gl.convert_layout(next_q, LEFT), 1.0
+        else:
+            queries, unit = fp8.match_queries(next_q, BY_ROW)
+            queries = fp8.left_operand(queries, LEFT)
+        row_max = gl.full([PRODUCT_ROWS], float("-inf"), gl.float32, BY_ROW)
         # The weights are summed across warps only once, at the end.
         partial_sums = gl.zeros([PRODUCT_ROWS, shape.BLOCK_N], gl.float32, PRODUCT)
         acc = gl.zeros([PRODUCT_ROWS, shape.BLOCK_D], gl.float32, PRODUCT)
         cached = task.stop
         if new is not None:
             if has_last_key(task):  # the new token opens the softmax: its slot is not read
-                score = gl.sum(next_q.to(gl.float32) * next_k.to(gl.float32), 1)
-                row_max = gl.convert_layout(score * scale, row_max.type.layout)
+                new_k, new_v = _as_cached(inputs, next_k, next_v)
+                new_k = gl.convert_layout(new_k.to(gl.float32), COPY_LAYOUT)
+                score = capped(gl.sum(next_q.to(gl.float32) * new_k, 1), variant)
+                row_max = gl.convert_layout(score * scale, BY_ROW)
                 partial_sums += 1 / shape.BLOCK_N
-                acc += next_v.to(gl.float32)
+                acc += gl.convert_layout(new_v.to(gl.float32), PRODUCT)
                 cached -= 1
-            next_k, next_v = load_new(new, upcoming.first_token, column.head, q_d, d, DIM)
+            next_k, next_v = load_new(new, upcoming.first_token, column.head, k_d, v_d, DIM)
         next_q = group.load(
             operands.q, operands.q_strides, upcoming.first_token, column, q_row, q_d, DIM
         )
@@ -134,20 +166,36 @@ def _consume(ring, stored, tasks, operands, new, results, scale, shape):
         for first in range(task.start, task.stop, shape.BLOCK_N):
             keys = smem.take(ring, n).permute((1, 0)).load(RIGHT)
             smem.release(ring, n)
+            if kv_scales is not None:
+                keys = fp8.widen_keys(keys)
             scores = mma_v2(queries, keys, gl.zeros_like(partial_sums))
-            scores = gl.where(key < cached - first, scores * scale, float("-inf"))
+            if variant.softcap is None:
+                scores *= unit * scale
+            else:
+                scores = capped(scores * unit, variant) * scale
+            scores = gl.where(key < cached - first, scores, float("-inf"))
             new_max = gl.maximum(row_max, gl.max(scores, 1))
             weights = gl.exp2(scores - new_max[:, None])
             rescale = gl.exp2(row_max - new_max)[:, None]
             row_max, partial_sums = new_max, partial_sums * rescale + weights
-            p = gl.convert_layout(weights.to(queries.dtype), LEFT)
+            if kv_scales is None:
+                p = gl.convert_layout(weights.to(queries.dtype), LEFT)
+            else:
+                p = fp8.left_operand(weights.to(queries.dtype), LEFT)
             values = smem.take(ring, n + 1).load(RIGHT)
             smem.release(ring, n + 1)
+            if kv_scales is not None:
+                values = fp8.widen_values(values)
             acc = mma_v2(p, values, acc * rescale)
             n += 2
 
-        row_sum = gl.sum(partial_sums, 1)
-        acc *= (1 / row_sum)[:, None]
+        row_sum, factor = gl.sum(partial_sums, 1), 1.0
+        if variant.sinks is not None:
+            own_sink = gl.where(has_last_key(task), sink, float("-inf"))  # in one part only
+            row_max, row_sum, factor = absorb_sinks(own_sink, row_max, row_sum)
+        if kv_scales is not None:
+            factor *= kv_scales[1]
+        acc *= (factor / row_sum)[:, None]
         lse = row_max + gl.log2(row_sum)
         if task.parts == 1:
             group.store(results, task.first_token, column, row, d, acc, lse, DIM)
@@ -164,9 +212,8 @@ def _barrier_of(stored, task):
 
 
 @gluon.jit
-def _finish(
-    stored, tasks, operands, table_stride, new, results, most_merged, shape, STEP: gl.constexpr
-):
+def _finish(stored, inputs, results, most_merged, shape, STEP: gl.constexpr):
+    tasks = inputs.tasks
     LANES: gl.constexpr = min(4, shape.BLOCK_D // 32)  # of head_dim, for each thread
     LAYOUT: gl.constexpr = gl.BlockedLayout([1, LANES], [1, 32], [4, 1], [1, 0])
     row = gl.arange(0, shape.BLOCK_M, gl.SliceLayout(1, LAYOUT))
@@ -175,8 +222,8 @@ def _finish(
     while index >= 0:
         task = read_task(tasks, index)
         gdc_wait()
-        if new is not None and has_last_key(task) & (column.rank == 0):
-            _append(operands, table_stride, new, task, column.head, d, shape)
+        if inputs.new is not None and has_last_key(task) & (column.rank == 0):
+            _append(inputs, task, column.head, d, shape)
         if (task.parts > 1) & (task.parts <= most_merged):
             gl.load(merge.counter(results, task), volatile=True)  # brings it into L2 in time
             mbarrier.wait(_barrier_of(stored, task), 0)
@@ -185,8 +232,18 @@ def _finish(
 
 
 @gluon.jit
-def _append(operands, table_stride, new, task, head, d, shape):
-    key, value = load_new(new, task.first_token, head, d, d, shape.DIM)
+def _as_cached(inputs, key, value):
+    if inputs.kv_scales is not None:
+        key = as_stored(key, inputs.operands.k, inputs.kv_scales[0])
+        value = as_stored(value, inputs.operands.v, inputs.kv_scales[1])
+    return key, value
+
+
+@gluon.jit
+def _append(inputs, task, head, d, shape):
+    operands, table_stride = inputs.operands, inputs.table_stride
+    key, value = load_new(inputs.new, task.first_token, head, d, d, shape.DIM)
+    key, value = _as_cached(inputs, key, value)
     page, slot = locate(
         operands.table, table_stride, task.request, task.shift, True, shape.PAGE_SIZE
     )

@@ -3,6 +3,9 @@
 A producer of four warps fills the tiles in order, and consumers take and release them. A
 pipeline is (slots, filled, emptied), the last two being a barrier for each slot. The slots form a
 ring buffer, and tiles are named by their number since the start of the kernel.
+
+A tile's width is a power of two. A wider row, such as one of 192, goes on in a tile of another
+array, its tail, for which the same barriers stand.
 """
 
 from torch import Tensor
@@ -44,6 +47,14 @@ def signal(barrier):
 
 
 @gluon.jit
+def allocate_tiles(
+    dtype: gl.constexpr, SLOTS: gl.constexpr, ROWS: gl.constexpr, COLUMNS: gl.constexpr
+):
+    layout: gl.constexpr = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=2)
+    return gl.allocate_shared_memory(dtype, [SLOTS, ROWS, COLUMNS], layout)
+
+
+@gluon.jit
 def allocate(
     dtype: gl.constexpr,
     SLOTS: gl.constexpr,
@@ -51,8 +62,7 @@ def allocate(
     COLUMNS: gl.constexpr,
     CONSUMERS: gl.constexpr,
 ):
-    layout: gl.constexpr = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16, rank=2)
-    slots = gl.allocate_shared_memory(dtype, [SLOTS, ROWS, COLUMNS], layout)
+    slots = allocate_tiles(dtype, SLOTS, ROWS, COLUMNS)
     filled, emptied = barriers(SLOTS, _PRODUCER_THREADS), barriers(SLOTS, CONSUMERS)
     hopper.fence_async_shared()
     return slots, filled, emptied
@@ -66,39 +76,62 @@ def row_starts(strides, first, second, third):
 
 
 @gluon.jit
-def row_pointers(base, starts, COLUMNS: gl.constexpr):
-    d = gl.arange(0, COLUMNS, gl.SliceLayout(0, COPY_LAYOUT))
-    return (base + d)[None, :] + starts.to(gl.int64)[:, None] * _UNIT
-
-
-@gluon.jit
 def _in_units(stride):
     return (stride // _UNIT).to(gl.uint32)
 
 
 @gluon.jit
-def fill_rows(pipeline, n, base, starts, live, DIM: gl.constexpr):
-    """Start copying rows from anywhere. What is not `live`, or beyond DIM, becomes zero."""
-    slot, filled = _claim(pipeline, n)
-    d = gl.arange(0, slot.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
-    source = row_pointers(base, starts, slot.shape[1])
-    async_load(slot, source, mask=(d < DIM) & live)
+def fill_rows(pipeline, n, base, starts, live, DIM: gl.constexpr, tail=None):
+    """Start copying rows from anywhere. The columns that outgrow the slot go into `tail`.
+
+    Rows of fp8 are copied as pairs, of the slot's dtype.
+    """
+    PACKED: gl.constexpr = 16 // base.dtype.element_ty.primitive_bitwidth
+    slot, filled = claim(pipeline, n)
+    d = gl.arange(0, slot.shape[1], gl.SliceLayout(0, COPY_LAYOUT))
+    first = base.to(gl.pointer_type(slot.dtype)) + d
+    source = first[None, :] + starts.to(gl.int64)[:, None] * (_UNIT // PACKED)
+    async_load(slot, source, mask=(d[None, :] < DIM // PACKED) & live)
+    if tail is not None:
+        rows = base + slot.shape[1] + starts.to(gl.int64) * _UNIT
+        copy_rows(tail, rows, live, DIM - slot.shape[1])
+    commit(filled)
+
+
+@gluon.jit
+def copy_rows(tile, rows, live, DIM: gl.constexpr):
+    """Start copying from the pointers `rows`. What is not `live`, or beyond DIM, becomes zero."""
+    d = gl.arange(0, tile.shape[1], gl.SliceLayout(0, COPY_LAYOUT))[None, :]
+    async_load(tile, rows[:, None] + d, mask=(d < DIM) & live)
+
+
+@gluon.jit
+def commit(filled):
+    """Each thread arrives when its copies so far have."""
     async_copy.mbarrier_arrive(filled, increment_count=False)
 
 
 @gluon.jit
-def fill_box(pipeline, n, tensor_map, corner):
+def fill_box(pipeline, n, tensor_map, corner, tail=None, tail_map=None):
     """Start copying a box with the copy engine. What lies outside the tensor becomes zero."""
-    slot, filled = _claim(pipeline, n)
-    mbarrier.expect(filled, tensor_map.block_type.nbytes)
-    box = reinterpret(slot, slot.dtype, tensor_map.block_shape, tensor_map.layout)
-    tma_load(tensor_map, corner, filled, box)
+    slot, filled = claim(pipeline, n)
+    TAIL_BYTES: gl.constexpr = 0 if tail is None else tail_map.block_type.nbytes
+    mbarrier.expect(filled, tensor_map.block_type.nbytes + TAIL_BYTES)
+    _copy_box(slot, filled, tensor_map, corner, 0)
+    if tail is not None:
+        _copy_box(tail, filled, tail_map, corner, slot.shape[1])
     mbarrier.arrive(filled, count=_PRODUCER_THREADS - 1)
 
 
 @gluon.jit
+def _copy_box(tile, filled, tensor_map, corner, COLUMN: gl.constexpr):
+    box = reinterpret(tile, tile.dtype, tensor_map.block_shape, tensor_map.layout)
+    tma_load(tensor_map, [corner[0], corner[1], corner[2], COLUMN], filled, box)
+
+
+@gluon.jit
 def fill_nothing(pipeline, n):
-    mbarrier.arrive(_claim(pipeline, n)[1], count=_PRODUCER_THREADS)
+    mbarrier.arrive(claim(pipeline, n)[1], count=_PRODUCER_THREADS)
 
 
 @gluon.jit
@@ -115,6 +148,12 @@ def take(pipeline, n):
     slot, parity = _place(pipeline, n)
     mbarrier.wait(filled.index(slot), parity)
     return slots.index(slot)
+
+
+@gluon.jit
+def slot_of(slots, n):
+    """Tile n's place in an array that goes with a pipeline."""
+    return slots.index(_place((slots,), n)[0])
 
 
 @gluon.jit
@@ -142,7 +181,7 @@ def receive(mailbox, n):
 
 
 @gluon.jit
-def _claim(pipeline, n):
+def claim(pipeline, n):
     """Wait until the consumers have left tile n's slot. Returns it and its `filled` barrier."""
     slots, filled, emptied = pipeline
     slot, parity = _place(pipeline, n)

@@ -1,6 +1,7 @@
-"""Attention's two matrix products as WGMMAs, for two warpgroups in ping-pong.
+"""Attention's two matrix products as WGMMAs, and the mask and the softmax between them.
 
-They take turns at starting their products, so that one's softmax runs during the other's WGMMAs.
+Two warpgroups in ping-pong take turns at starting their products, so that one's softmax runs during
+the other's WGMMAs.
 """
 
 from triton.experimental import gluon
@@ -8,6 +9,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
 
 ROWS = gl.constexpr(64)  # of a warpgroup
+_LAG = gl.constexpr(8.0)  # in base 2: a weight is at most 256, which fp16 holds
 _TURN_BARRIERS = gl.constexpr(14)  # the last two named barriers; Triton counts its own up from 0
 
 
@@ -41,9 +43,41 @@ def start_scores(queries, keys):
 
 
 @gluon.jit
+def add_scores(queries, keys, products):
+    """Start adding more columns of head_dim to `products`, which may still be in flight."""
+    return hopper.warpgroup_mma(queries, keys.permute((1, 0)), products, is_async=True)
+
+
+@gluon.jit
+def hide_after(scores, last_key):
+    """Mask each row's keys after its `last_key`, which counts from the start of the block."""
+    key = gl.arange(0, scores.shape[1], gl.SliceLayout(0, scores.type.layout))[None, :]
+    # Only bits 1 and 2 of `key` differ between threads. Without them it is a constant.
+    return gl.where((key & ~6) <= last_key[:, None] - (key & 6), scores, float("-inf"))
+
+
+@gluon.jit
+def hide_before(scores, first_key):
+    key = gl.arange(0, scores.shape[1], gl.SliceLayout(0, scores.type.layout))[None, :]
+    return gl.where((key & ~6) >= first_key[:, None] - (key & 6), scores, float("-inf"))
+
+
+@gluon.jit
+def softmax(scores, row_max, row_sum, scale):
+    """Returns the weights, the new row_max and row_sum, and the factor that rescales older sums.
+
+    row_max may lag behind the true maximum, as in FlashAttention 4. So the factor is mostly 1.
+    """
+    block_max = gl.max(scores, 1) * scale
+    new_max = gl.where(block_max > row_max + _LAG, block_max, row_max)
+    weights = gl.exp2(scores * scale - new_max[:, None])
+    rescale = gl.exp2(row_max - new_max)
+    return weights, new_max, row_sum * rescale + gl.sum(weights, 1), rescale
+
+
+@gluon.jit
 def start_sums(packed, values, acc, begun):
-    even, odd = packed.to(gl.int16), (packed >> 16).to(gl.int16)
-    weights = gl.join(even, odd).reshape([ROWS, values.shape[0]]).to(values.dtype, bitcast=True)
+    weights = unpack(packed, values.dtype)
     weights = gl.convert_layout(weights, operand_layout(acc.shape[1]), assert_trivial=True)
     return hopper.warpgroup_mma(weights, values, acc, use_acc=begun, is_async=True)
 
@@ -56,6 +90,12 @@ def pack(weights, dtype: gl.constexpr):
     return gl.inline_asm_elementwise(
         "cvt.rn." + kind + ".f32 $0, $2, $1;", "=r,r,r", [even, odd], gl.int32, is_pure=True, pack=1
     )
+
+
+@gluon.jit
+def unpack(packed, dtype: gl.constexpr):
+    even, odd = packed.to(gl.int16), (packed >> 16).to(gl.int16)
+    return gl.join(even, odd).reshape([ROWS, 2 * packed.shape[1]]).to(dtype, bitcast=True)
 
 
 @gluon.jit

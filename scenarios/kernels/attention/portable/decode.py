@@ -13,7 +13,7 @@ from ..cache import load_rows, locate, offset, store_rows
 from ..operands import load_block
 from ..softmax import absorb, dot
 from ..tasks import first_task, has_last_key, read_task
-from ..variant import absorb_sinks, capped
+from ..variant import absorb_sinks, capped, load_sinks
 
 
 @triton.jit(do_not_specialize=["table_stride", "most_merged"])
@@ -48,6 +48,7 @@ def attend(
         is_last = has_last_key(task)
         if new is not None and is_last:
             _append(operands, table_stride, new, kv_scales, task, column.head, shape, TOKENS)
+        if is_last:
             stop += TOKENS - 1
 
         row_max, row_sum, acc = softmax.empty(ROWS, shape.BLOCK_DV)
@@ -66,10 +67,11 @@ def attend(
             scores = tl.where(seen, capped(scores, variant), float("-inf"))
             row_max, row_sum, acc = absorb(scores, values, row_max, row_sum, acc, scale)
 
-        sunk = is_last & (row < column.q_heads)  # in one part of a request only
-        row_max, row_sum, rescale = absorb_sinks(
-            variant.sinks, column.first_q_head + row, sunk, row_max, row_sum
-        )
+        rescale = 1.0
+        if variant.sinks is not None:
+            sunk = is_last & (row < column.q_heads)  # in one part of a request only
+            sink = load_sinks(variant.sinks, column.first_q_head + row, sunk)
+            row_max, row_sum, rescale = absorb_sinks(sink, row_max, row_sum)
         acc *= (kv_scales[1] * rescale / row_sum)[:, None]
         lse = row_max + tl.log2(row_sum)
         if task.parts == 1:
