@@ -4,7 +4,9 @@ defaults:
   - override /model: gpt_oss_120b
 summary: The peers' attention calls alone, decoding with sinks, with and without a window of 128
 backends: [triton, xqa_preappended, flashinfer_preappended, vllm_triton_preappended]
+baseline: triton
 layers: all
+tp: [1, 8]
 page_size: 16
 # 1 x 4k, 8 x 4k, 32 x 2k and 64 x 8k, with the longest request first. FlashInfer's MLA gives out
 # work in this order, and balances the last batch badly in the order of `spread`.

@@ -216,5 +216,5 @@ def test_the_experiments_on_attention_calls_alone_share_their_lengths():
     ]
     sizes = [(len(lengths), lengths[0], lengths[-1]) for lengths in batches]
     assert sorted(sizes) == sorted(
-        5 * [(1, 4096, 4096), (8, 4096, 2048), (32, 2048, 1024), (64, 8192, 4096)]
+        10 * [(1, 4096, 4096), (8, 4096, 2048), (32, 2048, 1024), (64, 8192, 4096)]
     )
