@@ -104,7 +104,7 @@ def mla_attention(
     return_lse: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     """MLA decode, as `paged_attention`. Returns [B,Sq,Hq,latent_dim], and an lse of [B,Sq,Hq]."""
-    inputs = q, kv_cache, page_table, step.buffer, _fields(step), latent_dim, scale, kv_scale
+    inputs = q, latent_dim, kv_cache, page_table, step.buffer, _fields(step), scale, kv_scale
     out: Tensor
     if new_kv is None:
         out, lse = torch.ops.sweeper.mla_attention(*inputs)
@@ -172,22 +172,21 @@ def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[T
 
 def _attend_mla(
     q: Tensor,
+    latent_dim: int,
     kv_cache: Tensor,
     page_table: Tensor,
     buffer: Tensor,
     fields: Sequence[int],
-    latent_dim: int,
     scale: float,
     kv_scale: float,
     new_kv: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     layer = checks.mla(q, kv_cache, page_table, new_kv, scale, latent_dim, kv_scale)
-    results = _mla_results(q, kv_cache, page_table, buffer, fields, latent_dim)
-    return _run(layer, _schedule(buffer, fields), *results)
+    return _run(layer, _schedule(buffer, fields), *_mla_results(q, latent_dim))
 
 
-def _mla_results(q: Tensor, *inputs: Any) -> tuple[Tensor, Tensor]:
-    rows, latent_dim = q.shape[:3], inputs[4]
+def _mla_results(q: Tensor, latent_dim: int, *_: object) -> tuple[Tensor, Tensor]:
+    rows = q.shape[:3]
     return q.new_empty((*rows, latent_dim)), q.new_empty(rows, dtype=torch.float32)
 
 
@@ -221,7 +220,7 @@ def _register(
 # A call counts in `buffer`, but leaves it as it was.
 _STEP = "Tensor page_table, Tensor buffer, SymInt[] fields"
 _PAGED = f"{_STEP}, float k_scale, float v_scale, float? softcap, Tensor? sinks, float? scale"
-_MLA = f"{_STEP}, SymInt latent_dim, float scale, float kv_scale"
+_MLA = f"{_STEP}, float scale, float kv_scale"
 _register("paged_attention", f"Tensor k_cache, Tensor v_cache, {_PAGED}", [], _attend, _results)
 _register(
     "append_and_attend",
@@ -230,10 +229,12 @@ _register(
     _attend,
     _results,
 )
-_register("mla_attention", f"Tensor kv_cache, {_MLA}", [], _attend_mla, _mla_results)
+_register(
+    "mla_attention", f"SymInt latent_dim, Tensor kv_cache, {_MLA}", [], _attend_mla, _mla_results
+)
 _register(
     "mla_append_and_attend",
-    f"Tensor(c!) kv_cache, {_MLA}, Tensor new_kv",
+    f"SymInt latent_dim, Tensor(c!) kv_cache, {_MLA}, Tensor new_kv",
     ["kv_cache"],
     _attend_mla,
     _mla_results,

@@ -280,10 +280,23 @@ def opcheck_mla(device):
     cache, table = torch.randn(4, 8, 144, **like), ints([[0, 3], [2, 1]], device)
     step = attention.new_mla_schedule(q, cache, table, latent_dim=128)
     attention.update_schedule(step, ints([0, 1, 2], device), ints([9, 3], device))
-    inputs = q, cache, table, step.buffer, [*step.layout, *step.config], 128, 0.1, 1.0
+    inputs = q, 128, cache, table, step.buffer, [*step.layout, *step.config], 0.1, 1.0
     calls = {"mla_append_and_attend": (*inputs, new_kv), "mla_attention": inputs}
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
     appending, reading = (getattr(torch.ops.sweeper, name)(*calls[name])[0] for name in calls)
     assert appending.equal(reading), "without new_kv, the new tokens are those in the cache"
     return list(calls)
+
+
+def mla_with_unaligned_queries(device):
+    """The schedule is made for aligned ones, and so on Hopper for a kernel that these rule out."""
+    torch.manual_seed(0)
+    like = {"dtype": torch.float16, "device": device}
+    q, cache = torch.randn(1, 1, 70, 577, **like)[..., 1:], torch.randn(1, 400, 576, **like)
+    table = ints([[0]], device)
+    step = attention.new_mla_schedule(q.contiguous(), cache, table)
+    attention.update_schedule(step, ints([0, 1], device), ints([400], device))
+    out = attention.mla_attention(q, cache, table, step, scale=576**-0.5)
+    right, _ = reference(q[0], cache[0, :, None], cache[0, :, None, :512])
+    torch.testing.assert_close(out[0].float(), right, atol=1e-3, rtol=0)

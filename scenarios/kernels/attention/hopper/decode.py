@@ -1,8 +1,10 @@
-"""Decode on Hopper, in Gluon: one program for each SM, of three warpgroups.
+"""Decode on Hopper, in Gluon: one or two programs for each SM, of three warpgroups.
 
 While memory is saturated a load takes microseconds, so nothing here waits on one in line. A
 producer streams K and V through a ring in shared memory, with no pause between tasks. A consumer
 does the arithmetic. A finisher appends new tokens and merges split requests.
+
+The schedule alone knows of a window or a chunk: a task starts at the first key that is seen.
 """
 
 from typing import Any, NamedTuple
@@ -109,7 +111,8 @@ def _produce(ring, inputs, shape):
 
 @gluon.jit
 def _consume(ring, stored, inputs, results, scale, variant, shape):
-    tasks, operands, new, kv_scales = inputs.tasks, inputs.operands, inputs.new, inputs.kv_scales
+    tasks, operands, new = inputs.tasks, inputs.operands, inputs.new
+    FP8: gl.constexpr = inputs.kv_scales is not None
     DIM: gl.constexpr = shape.DIM
     # The warps share out the keys in Q.K, and head_dim in P.V.
     PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [1, 4], instr_shape=[16, 8])
@@ -122,7 +125,7 @@ def _consume(ring, stored, inputs, results, scale, variant, shape):
     q_row = gl.arange(0, PRODUCT_ROWS, gl.SliceLayout(1, COPY_LAYOUT))[:, None]
     q_d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, COPY_LAYOUT))[None, :]
     k_d, v_d = q_d, d  # the lanes in which a new token is loaded
-    if kv_scales is not None:
+    if FP8:
         k_d = gl.arange(0, shape.BLOCK_D, gl.SliceLayout(0, _SPREAD))[None, :]
         d, v_d = fp8.value_column(d, shape.BLOCK_D), fp8.value_column(k_d, shape.BLOCK_D)
 
@@ -139,11 +142,8 @@ def _consume(ring, stored, inputs, results, scale, variant, shape):
     n = gl.to_tensor(0)
     while index >= 0:
         upcoming = read_task(tasks, gl.maximum(task.following, 0))
-        if kv_scales is None:
-            queries, unit = gl.convert_layout(next_q, LEFT), 1.0
-        else:
-            queries, unit = fp8.match_queries(next_q, BY_ROW)
-            queries = fp8.left_operand(queries, LEFT)
+        queries, unit = fp8.match_queries(next_q, BY_ROW) if FP8 else (next_q, 1.0)
+        queries = _left_operand(queries, LEFT, FP8)
         row_max = gl.full([PRODUCT_ROWS], float("-inf"), gl.float32, BY_ROW)
         # The weights are summed across warps only once, at the end.
         partial_sums = gl.zeros([PRODUCT_ROWS, shape.BLOCK_N], gl.float32, PRODUCT)
@@ -166,8 +166,7 @@ def _consume(ring, stored, inputs, results, scale, variant, shape):
         for first in range(task.start, task.stop, shape.BLOCK_N):
             keys = smem.take(ring, n).permute((1, 0)).load(RIGHT)
             smem.release(ring, n)
-            if kv_scales is not None:
-                keys = fp8.widen_keys(keys)
+            keys = fp8.widen_keys(keys) if FP8 else keys
             scores = mma_v2(queries, keys, gl.zeros_like(partial_sums))
             if variant.softcap is None:
                 scores *= unit * scale
@@ -178,23 +177,18 @@ def _consume(ring, stored, inputs, results, scale, variant, shape):
             weights = gl.exp2(scores - new_max[:, None])
             rescale = gl.exp2(row_max - new_max)[:, None]
             row_max, partial_sums = new_max, partial_sums * rescale + weights
-            if kv_scales is None:
-                p = gl.convert_layout(weights.to(queries.dtype), LEFT)
-            else:
-                p = fp8.left_operand(weights.to(queries.dtype), LEFT)
+            p = _left_operand(weights.to(queries.dtype), LEFT, FP8)
             values = smem.take(ring, n + 1).load(RIGHT)
             smem.release(ring, n + 1)
-            if kv_scales is not None:
-                values = fp8.widen_values(values)
-            acc = mma_v2(p, values, acc * rescale)
+            acc = mma_v2(p, fp8.widen_values(values) if FP8 else values, acc * rescale)
             n += 2
 
         row_sum, factor = gl.sum(partial_sums, 1), 1.0
         if variant.sinks is not None:
             own_sink = gl.where(has_last_key(task), sink, float("-inf"))  # in one part only
             row_max, row_sum, factor = absorb_sinks(own_sink, row_max, row_sum)
-        if kv_scales is not None:
-            factor *= kv_scales[1]
+        if FP8:
+            factor *= inputs.kv_scales[1]
         acc *= (factor / row_sum)[:, None]
         lse = row_max + gl.log2(row_sum)
         if task.parts == 1:
@@ -203,6 +197,18 @@ def _consume(ring, stored, inputs, results, scale, variant, shape):
             merge.store_part(results, task, acc, lse, row, d, shape)
             smem.signal(_barrier_of(stored, task))
         index, task = task.following, upcoming
+
+
+@gluon.jit
+def _left_operand(x, LAYOUT: gl.constexpr, FP8: gl.constexpr):
+    """`convert_layout` leaves four registers to be moved before every product.
+
+    That counts with an fp8 cache, which has twice the products for each byte.
+    """
+    if FP8:
+        SHARED: gl.constexpr = gl.NVMMASharedLayout(128, element_bitwidth=16, rank=2)
+        x = gl.allocate_shared_memory(x.dtype, x.shape, SHARED, x).load(LAYOUT)
+    return gl.convert_layout(x, LAYOUT)
 
 
 @gluon.jit

@@ -70,10 +70,3 @@ def match_queries(queries, ROW_LAYOUT: gl.constexpr):
         unit = gl.convert_layout(unit, ROW_LAYOUT)[:, None]
     fours = queries.reshape([queries.shape[0], queries.shape[1] // 4, 2, 2])
     return fours.permute(0, 2, 1, 3).reshape(queries.shape), unit
-
-
-@gluon.jit
-def left_operand(x, LAYOUT: gl.constexpr):
-    """As `convert_layout`, which would leave four registers to be moved before every product."""
-    SHARED: gl.constexpr = gl.NVMMASharedLayout(128, element_bitwidth=16, rank=2)
-    return gl.allocate_shared_memory(x.dtype, x.shape, SHARED, x).load(LAYOUT)

@@ -134,6 +134,7 @@ def _key_rows(inputs, task, key, shape, TOKENS: gl.constexpr):
     rows = _cache_rows(inputs, task, key, key < _stop(task, TOKENS), shape)
     if inputs.new is not None:
         rows = gl.where(key < task.shift, rows, _new_rows(inputs.new, task, key))
+        rows = gl.multiple_of(rows, 16)  # bytes; Triton 3.9 forgets this in `where`
     return rows
 
 
