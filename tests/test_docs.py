@@ -35,10 +35,10 @@ def test_the_examples_of_a_users_own_files_run(cli):
 
 @pytest.mark.gpu
 def test_the_examples_of_the_kernels_run():
-    engine, _, fixed = re.findall(r"```python\n(.*?)```", page("kernels.md"), re.S)
-    for example in engine, fixed:
+    engine, mla, _, fixed = re.findall(r"```python\n(.*?)```", page("kernels.md"), re.S)
+    for example, tokens in (engine, 305), (engine + mla, 6), (fixed, None):  # the rest is padding
         exec(example, names := {})
-        assert names["out"].flatten(0, -3)[:305].isfinite().all()
+        assert names["out"].flatten(0, -3)[:tokens].isfinite().all()
 
 
 def test_the_examples_of_experiments_plan(cli, monkeypatch):
