@@ -26,6 +26,7 @@ def new_schedule(layer: Layer, causal: bool, decodes: bool, options: Mapping[str
         chunk=variant.chunk or 0,
         decodes=int(decodes),
         mla_tokens=0 if layer.qv is None else layer.q_len,
+        wide_k=int(hopper_prefill.has_tail(cache)),
     )
     chosen = (config.for_decode if decodes else config.for_tiles)(layer, options)
     return schedule.allocate(layout, chosen, layer.q.device)

@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     chunk: int
     decodes: int  # 1 for the decode kernels, 0 for those on tiles
     mla_tokens: int = 0  # of each request; 0 unless this is MLA
+    wide_k: int = 0  # 1 for a K of over 128 and a V of 128, as in MLA's prefill
 
 
 class Schedule(NamedTuple):
@@ -111,12 +112,14 @@ def launches(schedule: Schedule, q_indptr: Tensor, kv_lens: Tensor) -> list[Laun
             UNSCHEDULED=max(0, layout.mla_tokens - 1),
         ),
     )
+    # A worker may go as far over its share as a merge would cost. These were found by trial.
+    overload = 192 if decodes else 640 if layout.wide_k and config.hopper else 320
     sharing = _constexprs(
         WORKERS=config.workers,
         BLOCK_M=rows,
         BLOCK_N=config.block_n,
         SHORTEST_SPLIT=config.shortest_split,
-        OVERLOAD=192 if decodes else 320,
+        OVERLOAD=overload,
         SLACK=30 if decodes and config.hopper else 0,
         SHORTEST_QUEUED=0 if decodes else 320 if config.hopper else 1024,
     )

@@ -162,6 +162,15 @@ def test_a_decode_that_sees_few_keys_launches_no_merge(run, mask):
     assert run(variants.with_processors, 40, "paged_decode", **given) == 1
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dims", "launches"), [((192, 128), 1), ((128, 128), 2)])
+def test_a_short_prompt_of_mla_is_not_split_where_a_plain_one_is(dims, launches):
+    if not chips.chip_of(torch.device("cuda", 0)).hopper:
+        pytest.skip("needs Hopper")
+    given = {"heads": (16, 16, *dims), "batch": 1, "q_len": 512}
+    assert variants.with_processors("cuda", 132, "prefill", **given) == launches
+
+
 def test_a_tile_with_masked_blocks_at_both_ends_and_clear_ones_between(run):
     """The window of the later rows begins after the tile's first block."""
     run(variants.checked, "prefill", heads=(1, 1, 64), q_len=130, prefix=300, window=270)
