@@ -12,6 +12,7 @@ GPU = {
     "random": kernels.random_shapes,
     "engine": engine.costs,
     "orders": kernels.orders,
+    "variants": kernels.variants,
     "served": kernels.served,
     "timers": timers.side_by_side,
     "sweep": runner.attention_sweep,

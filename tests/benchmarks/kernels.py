@@ -10,6 +10,17 @@ from tests.benchmarks.random_shapes import EXPERIMENTS
 from tests.benchmarks.sweeps import MODELS, seconds
 
 BY_SHAPE = ["peers_decode", "peers_prefill", "peers_heads", "peers_serving", "peers_untuned"]
+# Each experiment on a variant, and the peers of its table's last column.
+VARIANTS = {
+    "peers_fp8": "xqa|flashinfer",
+    "random_fp8": "xqa|flashinfer",
+    "peers_sinks": "xqa|flashinfer",
+    "random_sinks": "xqa|flashinfer",
+    "peers_mla": "flashinfer",
+    "random_mla": "flashinfer",
+    "peers_windows": "flash4|flashinfer|flex",
+    "peers_mla_prefill": "flash3|flash4|sdpa_cudnn",
+}
 
 
 def ratios(out):
@@ -20,8 +31,18 @@ def ratios(out):
 
 def random_shapes(out):
     for name in EXPERIMENTS:
-        seconds(f"+experiment=random_{name}", f"out={out / name}")
-        print_means(sweeper.load(out / name))
+        if f"random_{name}" not in VARIANTS:
+            seconds(f"+experiment=random_{name}", f"out={out / name}")
+            print_means(sweeper.load(out / name))
+
+
+def variants(out):
+    for name, peers in VARIANTS.items():
+        seconds(f"+experiment={name}", f"out={out / name}")
+        rows = sweeper.load(out / name)
+        print_variant(name, rows, peers)
+        if name.startswith("peers"):
+            print_times(rows)
 
 
 def orders(out):
@@ -43,10 +64,8 @@ def orders(out):
 
 
 def served(out):
-    seconds("+experiment=served,served_fp8,served_mla", f"out={out / 'served'}")
-    print_served(sweeper.load(out / "served"))
-    seconds("+experiment=peers_sinks,peers_fp8,peers_mla", f"out={out / 'peers'}")
-    print_times(sweeper.load(out / "peers"))
+    seconds("+experiment=served,served_fp8,served_mla", f"out={out}")
+    print_served(sweeper.load(out))
 
 
 def against_peers(rows):
@@ -75,6 +94,16 @@ def print_served(rows):
         print(f"| {' | '.join([*names, *summary(own)])} |")
 
 
+def print_variant(name, rows, peers):
+    """Over all its rows, and over each kind of layer, if it has several."""
+    print("| rows | against the best peer | lowest | highest | the best peers | the same of some |")
+    kinds = rows.groupby(["model", "layer_group"], sort=False)
+    parts = [(" ".join(names), own) for names, own in kinds] if len(kinds) > 1 else []
+    for title, own in [(name, rows), *parts]:
+        of_some, _ = summary(own[own.backend.str.match(f"triton|{peers}")])
+        print(f"| {' | '.join([title, *summary(own), of_some])} |")
+
+
 def summary(rows):
     """The mean, lowest and highest ratio to the best peer, and how often each peer was that."""
     _, ours, names, best, _ = zip(*against_peers(rows), strict=True)
@@ -89,7 +118,8 @@ def print_times(rows):
     for _, case in rows[rows.status == "ok"].groupby("shape_id", sort=False):
         row = case.iloc[0]
         times = ", ".join(f"{one.backend} {one.median_us:,.1f}" for one in case.itertuples())
-        shape = f"{len(row.kv_lens)} x {max(row.kv_lens)}"
+        longest = row.q_len if row.scenario == "prefill" else max(row.kv_lens)
+        shape = f"{row.batch} x {longest}"
         print(f"| {row.model} | {row.layer_group} | {row.q_heads} | {shape} | {times} |")
 
 
