@@ -20,6 +20,8 @@ only: null
 label: null
 trace: null
 trace_column: null
+trace_output_column: null
+trace_samples: null  # the first requests
 
 # Where
 device: auto

@@ -61,6 +61,7 @@ SCENARIO = Scenario(
         "kv_dtype": params.KV_DTYPE,
     },
     trace="kv_lens",
+    decodes=True,
     resolve=resolve,
     lossy_tolerance=params.lossy_tolerance,
     work=work,

@@ -26,6 +26,7 @@ SCENARIO = Scenario(
         "kv_dtype": params.KV_DTYPE,
     },
     trace="kv_lens",
+    decodes=True,
     resolve=params.resolve_paged_decode,
     opt_ins=params.opt_ins,
     lossy_tolerance=params.lossy_tolerance,

@@ -218,5 +218,8 @@ class Scenario(Generic[P]):
     trace: str | None = None
     # The parameter that counts a batch's requests. `trace=` takes that many lengths.
     requests: str = "batch"
+    # Whether its requests are decoding. `trace_samples=` then draws what a server holds at a random
+    # moment, each request with part of its output, and otherwise prompts as they arrive.
+    decodes: bool = False
     # Builds the timed call around the backend, which is `prepare(its_problem) -> Run`.
     drive: Callable[[P, Site, Callable[[Any], Run]], Run] | None = None

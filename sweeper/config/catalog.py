@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from sweeper import targets
-from sweeper.config import folders, values
+from sweeper.config import folders, trace, values
 from sweeper.config.hf_config import read_hf_config
 from sweeper.config.model import HEADS, VARIANT, Model
 from sweeper.config.model_file import read_model
@@ -31,6 +31,7 @@ class Catalog:
         self.names = cache(loader.get_group_options)
         self.model = cache(self._model)
         self.hf_model = cache(lambda source, *flag, **given: read_hf_config(source, given, *flag))
+        self.first_requests, self.sample_trace = cache(trace.first_requests), cache(trace.sample)
 
     @cached_property
     def primary_groups(self) -> set[str]:

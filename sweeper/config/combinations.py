@@ -151,9 +151,9 @@ def _later_keys(
     if axis:
         keys["layers"] = [item for value in axis.values for item in values.listed(value)]
     names = {str(name).lower() for name in values.listed(keys["layers"])}
-    if "layers" in all_params and not names <= {"plain", "all"}:  # it is another scenario's
-        keys["layers"] = None
-    return {key: [None if key in its_params else value] for key, value in keys.items()}
+    taken = all_params - {"layers"} if names <= {"plain", "all"} else all_params
+    typed = {key for key in taken if composition.level(key) > Level.SCENARIO}  # another scenario's
+    return {key: [None if key in its_params | typed else value] for key, value in keys.items()}
 
 
 def _apply(

@@ -69,7 +69,8 @@ def resolve_jobs(
         rerun=_rerun(combination, registry.catalog, device, cluster),
     )
     config = JobConfig(job, scenario, shapes, reader.swept, None, labels, [], left_out)
-    trace = reader.trace(config.all_shapes())
+    if trace := reader.trace(config.all_shapes(), registry.catalog):
+        job = replace(job, trace=settings.trace, trace_hash=trace.digest)
     return [
         replace(config, job=replace(job, geometry=geometry), trace=trace, layers=groups)
         for geometry, groups in parts

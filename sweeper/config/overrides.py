@@ -23,7 +23,8 @@ from sweeper.plan import limits
 _QUOTES = ("'", '"')
 _HYDRA = ("hydra.", "hydra/")
 _PATHS = {"hf_config", "trace"}
-_VERBATIM = {"out", "trace_column", "label", "rdzv_endpoint", "baseline"}  # no list, no sweep
+# These take no list, and are never swept.
+_VERBATIM = {"out", "trace_column", "trace_output_column", "label", "rdzv_endpoint", "baseline"}
 _FILE_TARGET = re.compile(r"(?<![^\[{,:])[^\[\]{},:]+\.py:\w+")  # as one item of a value
 
 

@@ -73,6 +73,8 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
     label: Text | None
     trace: Text | None
     trace_column: Text | None
+    trace_output_column: Text | None
+    trace_samples: Annotated[Count, Field(ge=1, le=limits.TRACE_SAMPLES)] | None
     nproc: Ranks
     share_gpu: Flag
     env: Annotated[dict[str, Text | None], _OrEmpty, AfterValidator(_check_variables)]
@@ -95,7 +97,7 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
 SECTIONS = ("model", "timing", "env", "options")  # their keys are set one by one
 FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu", "leaves_out"}
 # Release 0.1 left these names to parameters. In a scenario that has one, the key is the parameter.
-LATER_KEYS = {"layers", "leaves_out"}
+LATER_KEYS = {"layers", "leaves_out", "trace_output_column", "trace_samples"}
 FILE_KEYS = {*Settings.model_fields, *FILE_ONLY_KEYS, "scenario"}
 COMMAND_LINE_KEYS = FILE_KEYS - FILE_ONLY_KEYS - {"env", "options"}  # as env.NAME and options.NAME
 COMMAND_LINE_KEYS |= {f"model.{key}" for key in (*FIELDS, "layers")}

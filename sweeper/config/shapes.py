@@ -1,14 +1,16 @@
 """A job's shapes: which list runs, and which values replace those that its shapes hold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from sweeper.config import values
+from sweeper.config.catalog import Catalog
 from sweeper.config.combinations import Combination
 from sweeper.config.origins import Level
-from sweeper.config.trace import read_trace
+from sweeper.config.trace import Trace
+from sweeper.config.trace.columns import Wanted
 from sweeper.contract import Param
 from sweeper.dtypes import DTYPES, dtype_name
 from sweeper.errors import ConfigError, unknown
@@ -79,17 +81,26 @@ class ShapeReader:
         for index, shape in enumerate(values.listed(shapes)):
             yield self._shape(shape, f"{where}[{index}]")
 
-    def trace(self, shapes: list[Axes]) -> list[int] | None:
-        """As many lengths as the largest batch takes."""
+    def trace(self, shapes: list[Axes], catalog: Catalog) -> Trace | None:
         if not self.has_trace or not shapes:
             return None
-        requests, vector = self.scenario.requests, str(self.scenario.trace)
+        settings, requests, vector = self.settings, self.scenario.requests, str(self.scenario.trace)
         if not all(requests in axes for axes in shapes):
-            raise ConfigError(f"trace needs {requests}=N, to take the first N requests")
-        path, most = user_path(str(self.settings.trace)), max(max(a[requests]) for a in shapes)
-        trace = read_trace(path, most, self.settings.trace_column)
-        self.note(f"{vector} comes from {path}" + (f": {trace.column}." if trace.column else "."))
-        return list(values.axis(self.scenario.params[vector], trace.lengths, f"trace={path}")[0])
+            raise ConfigError(f"trace needs {requests}=N, for batches of N requests")
+        path = user_path(str(settings.trace))
+        wanted = Wanted(settings.trace_column, settings.trace_output_column)
+        if settings.trace_samples:
+            trace = catalog.sample_trace(path, wanted, settings.trace_samples, settings.seed)
+        else:
+            trace = catalog.first_requests(path, wanted, max(max(a[requests]) for a in shapes))
+        self.note(f"{vector} comes from {trace.description}.")
+        if self.scenario.decodes and trace.samples and not trace.has_outputs:
+            advice = "trace_output_column= names a column of them"
+            self.note(f"No lengths of outputs were read, so a context is only a prompt: {advice}.")
+        lengths = trace.lengths(self.scenario.decodes)
+        length = replace(self.scenario.params[vector], kind="count")
+        values.axis(length, [int(lengths.min()), int(lengths.max())], f"trace={path}: a length")
+        return trace
 
     def _shape(self, shape: object, where: str) -> Axes:
         written = values.read(dict[Any, Any], shape, where)

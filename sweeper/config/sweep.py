@@ -124,8 +124,9 @@ def _check_keys_are_used(first: Combination, configs: Sequence[JobConfig], note:
 
     if given("trace") and first.settings.trace and not any(c.scenario.trace for c in configs):
         raise ConfigError(f"trace: {first.name} takes no lengths from a trace")
-    if given("trace_column") and first.settings.trace_column and not any(c.trace for c in configs):
-        raise ConfigError("trace_column needs trace=FILE")
+    for key in ("trace_column", "trace_output_column", "trace_samples"):
+        if given(key) and getattr(first.settings, key) and not any(c.trace for c in configs):
+            raise ConfigError(f"{key} needs trace=FILE")
     if given("tp") and not any(config.job.tp for config in configs):
         raise ConfigError(f"tp splits heads, and {first.name} has none: for ranks, give nproc=")
     if (given("model") or given("hf_config")) and not any(c.job.model for c in configs):

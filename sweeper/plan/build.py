@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from sweeper.contract import Scenario
 from sweeper.errors import ConfigError, brief
@@ -15,6 +15,17 @@ from sweeper.plan.plan import Case, Job
 from sweeper.results.schema import RESERVED
 
 Note = Callable[[str], None]  # is told how sweeper read something, where a user should see that
+
+
+class Trace(Protocol):
+    @property
+    def samples(self) -> int | None:
+        """The batches of each size. None stands for one, of the trace's first requests."""
+
+    @property
+    def has_outputs(self) -> bool: ...
+
+    def batches(self, size: int, decoding: bool) -> list[list[int]]: ...
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class JobConfig:
     scenario: Scenario[Any]
     shapes: Sequence[Axes]  # of each listed shape: its parameters, dtype, mode, l2 and label
     swept: Axes  # parameters that replace the shapes' own: for each, an axis for each Hydra job
-    trace: Sequence[int] | None  # the lengths of the trace's first requests
+    trace: Trace | None
     labels: set[str]  # of the listed shapes, also those that `only` left out
     layers: Sequence[Layers]
     # What a case leaves out of its model, by the names of its groups and its given parameters.
@@ -57,8 +68,9 @@ def within_limits(configs: Iterable[JobConfig]) -> Iterator[JobConfig]:
     points, requests, limit = 0, 0, f"the limit of {limits.POINTS:,}"
     for config in configs:
         ragged = any(param.kind == "lengths" for param in config.scenario.params.values())
+        samples = (config.trace and config.trace.samples) or 1
         for axes in config.all_shapes():
-            shapes = size(axes) * len(config.layers)
+            shapes = size(axes) * len(config.layers) * samples
             points += shapes * len(config.job.backends)
             batches = axes.get(config.scenario.requests, [1]) if ragged else [0]
             requests += shapes // len(batches) * sum(batches)
@@ -79,18 +91,21 @@ def build(configs: Iterable[JobConfig], note: Note) -> tuple[list[Job], list[Cas
         for swept in expand(config.swept):
             start = len(cases)
             for axes in config.shapes:
-                for shape in _shapes(config, {**axes, **swept}, note):
-                    for whole in _cases(config, len(jobs), shape):
-                        if (case := whole.without(planned)).points:
-                            planned.update(case.points)
-                            cases.append(case)
+                shapes = (s for one in shapes_of(config, {**axes, **swept}, note) for s in one)
+                for whole in (c for shape in shapes for c in _cases(config, len(jobs), shape)):
+                    if (case := whole.without(planned)).points:
+                        planned.update(case.points)
+                        cases.append(case)
             if sizes := [case.work.message_bytes or 0 for case in cases[start:]]:
                 jobs.append(replace(config.job, max_bytes=max(sizes)))
     return jobs, cases
 
 
-def _shapes(config: JobConfig, axes: Axes, note: Note) -> Iterator[dict[str, Any]]:
-    """Equally long lists of vectors, such as query and KV lengths, describe the same batches."""
+def shapes_of(config: JobConfig, axes: Axes, note: Note) -> Iterator[list[dict[str, Any]]]:
+    """For each combination of the axes, a shape for each of the trace's batches, or else one.
+
+    Equally long lists of vectors, such as query and KV lengths, describe the same batches.
+    """
     scenario = config.scenario
     names = [name for name in scenario.params if name in axes]
     paired = [name for name in names if scenario.params[name].kind == "lengths"]
@@ -99,9 +114,11 @@ def _shapes(config: JobConfig, axes: Axes, note: Note) -> Iterator[dict[str, Any
     else:
         paired = []
     for shape in expand({name: axes[name] for name in names} | dict(axes), paired):
-        if config.trace is not None and scenario.trace:
-            shape[scenario.trace] = config.trace[: shape[scenario.requests]]
-        yield shape
+        if config.trace and scenario.trace:
+            batches = config.trace.batches(shape[scenario.requests], scenario.decodes)
+            yield [shape | {scenario.trace: lengths} for lengths in batches]
+        else:
+            yield [shape]
 
 
 def _cases(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Iterator[Case]:

@@ -73,6 +73,8 @@ class Job:
     rerun: list[str]  # the overrides that all its rows' commands share
     max_bytes: int = 0
     check_only: bool = False
+    trace: str | None = None  # as it was typed
+    trace_hash: str | None = None
 
     @property
     def world_size(self) -> int:

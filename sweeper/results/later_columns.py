@@ -11,6 +11,7 @@ _RELEASE_0_1 = re.compile(r"0\.1(\.|$)")
 # Beside a scenario's own values of another type, the flags are stored as text.
 _FLAGS = {"True": True, "False": False}
 MODEL_COLUMNS = {"v_head_dim": int, "layer_group": str, "layer_count": int, "left_out": list}
+PLANNED_COLUMNS = MODEL_COLUMNS | {"trace": str, "trace_hash": str}
 
 
 def overlapped(row: Mapping[str, Any]) -> bool | None:
@@ -33,10 +34,10 @@ def plan_time(row: Mapping[str, Any]) -> float | None:
     return None if is_own else time
 
 
-def of_the_model(row: Mapping[str, Any], name: str) -> Any:
-    """One of MODEL_COLUMNS, or None where it is a parameter or another column of the scenario's."""
+def later_column(row: Mapping[str, Any], name: str) -> Any:
+    """One of PLANNED_COLUMNS, or None where it is a parameter or column of the scenario's."""
     content = row.get(name)
-    if not isinstance(content, MODEL_COLUMNS[name]) or name in (row.get("parameters") or ()):
+    if not isinstance(content, PLANNED_COLUMNS[name]) or name in (row.get("parameters") or ()):
         return None
     return None if _is_of_0_1(row) else content
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sweeper.results.later_columns import MODEL_COLUMNS, with_overlap
+from sweeper.results.later_columns import PLANNED_COLUMNS, with_overlap
 
 SCHEMA_VERSION = 1
 
@@ -33,6 +33,7 @@ _BEFORE_PARAMETERS = {
     "layer_group": _TEXT,
     "layer_count": _INT,
     "left_out": pa.list_(_TEXT),
+    **_columns(_TEXT, "trace trace_hash"),
     "dtype": _TEXT,
     **_columns(_INT, "world_size nnodes"),
     **_columns(_TEXT, "env mode l2"),
@@ -68,7 +69,7 @@ _AFTER_PARAMETERS = {
 }
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 # Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
-_ADDED_LATER = {"overlap", "plan_us", "checked_calls", *MODEL_COLUMNS}
+_ADDED_LATER = {"overlap", "plan_us", "checked_calls", *PLANNED_COLUMNS}
 RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 

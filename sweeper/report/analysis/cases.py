@@ -24,7 +24,7 @@ from sweeper.report.rows import (
     is_timed,
     mapping,
 )
-from sweeper.results.later_columns import of_the_model, overlapped
+from sweeper.results.later_columns import later_column, overlapped
 from sweeper.results.schema import FAILED, Row
 
 Facets = dict[str, Any]
@@ -187,11 +187,12 @@ def can_win(row: Row) -> bool:
 def facets(row: Row) -> Facets:
     """What the row asked for, apart from the backend, from the general to the particular."""
     asked = {"model": row["model"], "tp": row["tp"]}
-    group = of_the_model(row, "layer_group")
-    asked[fmt.LAYERS] = group and fmt.layers(group, of_the_model(row, "layer_count"))
+    group = later_column(row, "layer_group")
+    asked[fmt.LAYERS] = group and fmt.layers(group, later_column(row, "layer_count"))
     asked["heads"] = _heads(row)
     asked |= {name: row[name] for name in ("dtype", "world_size", "nnodes")}
     asked |= {name: str(content) for name, content in mapping(row["env"]).items()}
+    asked["trace"] = later_column(row, "trace")
     asked["label"] = row["label"] or None
     for name in row["parameters"]:
         asked[name] = _hashable(row.get(name))
@@ -202,7 +203,7 @@ def _heads(row: Row) -> str | None:
     heads = [row["q_heads"], row["kv_heads"], row["head_dim"]]
     if not all(heads):
         return str(heads[0]) if heads[0] else None
-    v_head_dim = of_the_model(row, "v_head_dim") or row["head_dim"]
+    v_head_dim = later_column(row, "v_head_dim") or row["head_dim"]
     return "/".join(map(str, heads + [v_head_dim] * (v_head_dim != row["head_dim"])))
 
 

@@ -20,7 +20,7 @@ from sweeper.report.analysis.significance import FEWEST_SAMPLES
 from sweeper.report.analysis.tables import key_cells, key_columns
 from sweeper.report.document import Cell, Column, Document, Part, Remark, Table, Tone
 from sweeper.report.rows import grouped, is_timed
-from sweeper.results.later_columns import MODEL_COLUMNS, of_the_model, overlapped
+from sweeper.results.later_columns import MODEL_COLUMNS, later_column, overlapped
 from sweeper.results.schema import Row
 
 # In the order in which they are listed.
@@ -63,7 +63,7 @@ def records(changes: Sequence[Change]) -> list[Row]:
     return [
         {
             **{name: change.row.get(name) for name in (*_POINT, *_SETTING, *parameters)},
-            **{k: of_the_model(change.row, k) for k in MODEL_COLUMNS if k not in parameters},
+            **{k: later_column(change.row, k) for k in MODEL_COLUMNS if k not in parameters},
             "verdict": change.verdict,
             "change": None if change.ratio is None else change.ratio - 1,
             "p_value": change.p_value,

@@ -5,7 +5,7 @@ from typing import Any
 
 from sweeper.report.analysis.cases import CaseResults, Section
 from sweeper.report.rows import mapping
-from sweeper.results.later_columns import MODEL_COLUMNS, of_the_model, overlapped
+from sweeper.results.later_columns import MODEL_COLUMNS, later_column, overlapped
 
 _PLACE = ("run_id", "device_name", "shape_id")
 _SHAPE = ("scenario", "model", "q_heads", "kv_heads", "head_dim")
@@ -21,7 +21,7 @@ def _entry(case: CaseResults) -> dict[str, Any]:
     best, second, *_ = [*(case.rows[name] for name in case.ranking), None, None]
     return {
         **{name: row[name] for name in (*_PLACE, *_SHAPE, *_SETTING)},
-        **{name: of_the_model(row, name) for name in MODEL_COLUMNS},
+        **{name: later_column(row, name) for name in MODEL_COLUMNS},
         "overlap": overlapped(row),
         "env": mapping(row["env"]),
         "parameters": {name: case.facets[name] for name in row["parameters"]},

@@ -7,7 +7,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Section
 from sweeper.report.document import Remark
 from sweeper.report.rows import grouped
-from sweeper.results.later_columns import of_the_model
+from sweeper.results.later_columns import later_column
 from sweeper.results.schema import Row
 
 _MOST = 24
@@ -19,13 +19,13 @@ def of_section(section: Section) -> Iterator[Remark]:
 
 def of_rows(rows: Sequence[Row]) -> Iterator[Remark]:
     """A remark for each model and omission. It says so if only some of the model's rows have it."""
-    said = [(str(text), row) for row in rows for text in of_the_model(row, "left_out") or ()]
+    said = [(str(text), row) for row in rows for text in later_column(row, "left_out") or ()]
     groups = grouped(said, lambda pair: (pair[1]["model"], pair[0]))
     totals = Counter(row["model"] for row in rows)
     for (model, text), pairs in list(groups.items())[:_MOST]:
         where = ""
         if len(pairs) < totals[model]:
-            names = dict.fromkeys(of_the_model(row, "layer_group") or "plain" for _, row in pairs)
+            names = dict.fromkeys(later_column(row, "layer_group") or "plain" for _, row in pairs)
             where = f" in {len(pairs):,} of its {totals[model]:,} rows ({fmt.listed(names)})"
         yield Remark(f"Left out of {model or 'the model'}{where}: {text}.", "warn", is_whole=True)
     if len(groups) > _MOST:

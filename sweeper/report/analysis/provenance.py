@@ -6,6 +6,7 @@ from operator import itemgetter
 from sweeper.report import formatting as fmt
 from sweeper.report.document import Cell, Column, Table
 from sweeper.report.rows import grouped, mapping
+from sweeper.results.later_columns import later_column
 from sweeper.results.schema import Row
 
 _PROVENANCE = {
@@ -45,6 +46,8 @@ def provenance(rows: Sequence[Row], measured: bool = True) -> dict[str, str]:
             elif measured:
                 facts[name] = fmt.span(fmt.figure(min(seen)), fmt.figure(max(seen)))
     pairs = {(f"backend {row['backend']}", row["backend_version"]) for row in rows}
+    traced = ((later_column(row, "trace"), later_column(row, "trace_hash")) for row in rows)
+    pairs |= {(f"SHA-256 of {name}", digest) for name, digest in traced}
     for text in {row["worker_env"] for row in rows}:
         pairs |= {(name, str(content)) for name, content in mapping(text).items()}
     for name, versions in grouped(sorted(p for p in pairs if p[1]), lambda pair: pair[0]).items():
