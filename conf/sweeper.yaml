@@ -22,6 +22,7 @@ trace: null
 trace_column: null
 trace_output_column: null
 trace_samples: null  # the first requests
+prefill_chunk: null  # of a step
 
 # Where
 device: auto
@@ -56,5 +57,6 @@ module: null
 models: null  # what a file wrote as `model: name` or `model: [names]`
 presets: {}
 leaves_out: null  # for a field of the model: what rows must say if the model has it
+step_parts: null  # the scenarios of which a step consists
 on_gpu: {}
 on_cpu: {}

@@ -33,7 +33,9 @@ def load(*runs: str | os.PathLike[str]) -> pandas.DataFrame:
 
 def run(overrides: str | Sequence[str]) -> pandas.DataFrame:
     """Run a sweep, given the words of a command line, and return its rows, failed ones too."""
+    from sweeper.commands.step import as_sweep
     from sweeper.commands.sweep import sweep
 
     words = shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
+    words = as_sweep(words[1:]) if words[:1] == ["step"] else words
     return cast("pandas.DataFrame", sweep(words).table.to_pandas())

@@ -16,7 +16,7 @@ from sweeper.errors import ConfigError, RunError, unknown
 from sweeper.launch.signals import exit_on_interrupt
 
 _HELP = Path(__file__).parent / "conf/hydra/help/default.yaml"
-_COMMANDS = {"list": "listing", "resume": "resume", "report": "report", "compare": "compare"}
+_COMMANDS = {"list": "listing"} | {name: name for name in ("step", "resume", "report", "compare")}
 
 
 def program() -> int:

@@ -48,7 +48,7 @@ def paged_work(
         flops=sum(pairs(*request, True, variant) for request in requests) * _pair_flops(shape),
         bytes=of_q + (seen + appended) * kv_token,
         memory=of_q + (slots + appended) * kv_token + table_bytes,
-        columns={"kv_tokens": sum(kv_lens)},
+        columns={"kv_tokens": sum(kv_lens), "kv_bytes": seen * kv_token},
     )
 
 

@@ -40,16 +40,13 @@ _LISTS_THAT_SWEEP = {  # even in a file, as in `nproc: [2, 4]`
 
 @dataclass(frozen=True)
 class Combination:
+    name: str  # the scenario's
     scenario: Scenario[Any]
     composition: Composition
     model: str
     settings: Settings
     values: dict[str, Any]  # all keys, interpolated but not validated
     parameters: dict[str, list[Any]]  # the swept ones, with a value for each Hydra job
-
-    @property
-    def name(self) -> str:
-        return self.composition.scenario
 
     def owns(self, key: str) -> bool:
         """Whether the scenario has a parameter of this name."""
@@ -187,7 +184,7 @@ def _apply(
     keys = {key: config[key] for key in Settings.model_fields}
     keys |= {key: None for key, value in later.items() if value is None}
     settings = values.read(Settings, keys, composition.where)
-    return Combination(scenario, composition, model, settings, config, swept)
+    return Combination(composition.scenario, scenario, composition, model, settings, config, swept)
 
 
 def _interpolate(config: dict[str, Any], composition: Composition) -> Any:

@@ -15,6 +15,7 @@ from sweeper.config.origins import PARAMS, Level, flatten, under
 from sweeper.config.overrides import is_secret_key, key_of, literal
 from sweeper.config.placement import Cluster
 from sweeper.config.shapes import ShapeReader
+from sweeper.contract import Scenario
 from sweeper.errors import ConfigError
 from sweeper.masking import is_secret
 from sweeper.plan.build import JobConfig, Layers, Note
@@ -33,7 +34,7 @@ def resolve_jobs(
     combination: Combination, registry: Registry, device: str, cluster: Cluster, note: Note
 ) -> list[JobConfig]:
     settings, scenario = combination.settings, combination.scenario
-    model, parts = _model(combination, registry.catalog), [(dict[str, Any](), [Layers()])]
+    model, parts = model_of(combination, registry.catalog), [(dict[str, Any](), [Layers()])]
     if model:
         parts = layers.by_geometry(model, combination, registry.catalog, note)
     left_out = LeftOut(model, combination) if model and layers.uses_layers(combination) else None
@@ -51,7 +52,7 @@ def resolve_jobs(
     job = Job(
         scenario=combination.name,
         module=combination.values["module"],
-        columns={k: k + "_bytes" * (p.kind == "bytes") for k, p in scenario.params.items()},
+        columns=columns_of(scenario),
         model=model.name if model else None,
         geometry={},
         tp=settings.tp if "q_heads" in scenario.geometry else None,
@@ -66,7 +67,7 @@ def resolve_jobs(
         seed=settings.seed,
         profile=settings.profile,
         check_only=settings.check_only,
-        rerun=_rerun(combination, registry.catalog, device, cluster),
+        rerun=rerun_words(combination, registry.catalog, device, cluster),
     )
     config = JobConfig(job, scenario, shapes, reader.swept, None, labels, [], left_out)
     if trace := reader.trace(config.all_shapes(), registry.catalog):
@@ -77,7 +78,11 @@ def resolve_jobs(
     ]
 
 
-def _model(combination: Combination, catalog: Catalog) -> Model | None:
+def columns_of(scenario: Scenario[Any]) -> dict[str, str]:
+    return {key: key + "_bytes" * (one.kind == "bytes") for key, one in scenario.params.items()}
+
+
+def model_of(combination: Combination, catalog: Catalog) -> Model | None:
     def where(key: str) -> str:
         return combination.composition.where(f"model.{key}")
 
@@ -107,7 +112,9 @@ def _timing(combination: Combination, preset: str | None) -> Timing:
     return Timing(**combination.settings.timing.model_dump(), enough_time=enough_time)
 
 
-def _rerun(combination: Combination, catalog: Catalog, device: str, cluster: Cluster) -> list[str]:
+def rerun_words(
+    combination: Combination, catalog: Catalog, device: str, cluster: Cluster
+) -> list[str]:
     """The words that all the job's rows share. They spell out what an experiment set."""
     composition, settings = combination.composition, combination.settings
     keys: dict[str, Any] = {"scenario": combination.name}

@@ -12,7 +12,7 @@ from sweeper import host
 from sweeper.config import values
 from sweeper.errors import ConfigError
 from sweeper.plan import limits
-from sweeper.plan.plan import Plan
+from sweeper.plan.plan import Job, Plan
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,25 @@ def choose_device(value: str, launcher: Mapping[str, Any], note: Callable[[str],
     return "cpu"
 
 
+def lacking(plan: Plan, job: Job) -> str | None:
+    """Why an optional job cannot have its ranks on this machine."""
+    if not job.is_optional:
+        return None
+    if plan.inline:
+        return f"it needs {job.nproc} ranks, and inline=true runs one"
+    if plan.device == "cuda" and not job.share_gpu and (gpus := gpu_count()) < job.nproc:
+        return f"it needs {job.nproc} GPUs, and there {'is' if gpus == 1 else 'are'} {gpus}"
+    return None
+
+
+def running(plan: Plan) -> list[Job]:
+    return [job for job in plan.jobs if not lacking(plan, job)]
+
+
 def check_keys(plan: Plan) -> None:
     """Refuse ways of placing a run that rule each other out."""
     first = plan.jobs[0]
-    if plan.inline and (plan.parallel > 1 or any(job.world_size > 1 for job in plan.jobs)):
+    if plan.inline and (plan.parallel > 1 or any(job.world_size > 1 for job in running(plan))):
         raise ConfigError("inline=true runs one rank in this process: it needs nproc=1")
     if plan.inline and any(job.env != first.env for job in plan.jobs):
         raise ConfigError("inline=true cannot sweep env: each value needs a fresh process")
@@ -77,7 +92,7 @@ def check_gpus(plan: Plan) -> None:
     if not (gpus := gpu_count()):
         raise ConfigError(f"device=cuda, but {_why_no_gpu()}")
     have = f"there is only {gpus} GPU{'s' * (gpus > 1)}"
-    for job in plan.jobs:
+    for job in running(plan):
         if job.nproc > gpus and not job.share_gpu:
             advice = f"use nproc={gpus}, device=cpu, or share_gpu=true to check results only"
             raise ConfigError(f"nproc={job.nproc} needs a GPU for each rank, and {have}: {advice}")
@@ -90,7 +105,8 @@ def check_gpus(plan: Plan) -> None:
 
 def lack_of_cores(plan: Plan) -> str | None:
     """The warning for ranks that share a core. One that waits spins, and holds up the others."""
-    ranks = max(job.nproc for job in plan.jobs) * plan.parallel
+    jobs = plan.jobs if is_slurm(plan.launcher) else running(plan)
+    ranks = max(job.nproc for job in jobs) * plan.parallel
     if is_slurm(plan.launcher):
         asked = plan.launcher
         per_gpu = (asked.get("cpus_per_gpu") or 0) * (asked.get("gpus_per_node") or 1)

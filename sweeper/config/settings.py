@@ -48,6 +48,19 @@ class DeviceSettings(Section, frozen=True):
     l2: Any = None
 
 
+class StepPart(Section, frozen=True):
+    scenario: Text
+    defaults: dict[str, Any] = Field(default_factory=dict)  # of its parameters
+
+
+class StepParts(Section, frozen=True):
+    decode: StepPart
+    prefill: StepPart
+    latent_decode: StepPart  # these two take the others' place in an MLA model
+    latent_prefill: StepPart
+    allreduce: StepPart
+
+
 class RunSettings(Section, frozen=True):
     """The keys on which all jobs of a run must agree."""
 
@@ -75,6 +88,8 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
     trace_column: Text | None
     trace_output_column: Text | None
     trace_samples: Annotated[Count, Field(ge=1, le=limits.TRACE_SAMPLES)] | None
+    prefill_chunk: Annotated[Count, Field(ge=1)] | None
+    step_parts: StepParts | None
     nproc: Ranks
     share_gpu: Flag
     env: Annotated[dict[str, Text | None], _OrEmpty, AfterValidator(_check_variables)]
@@ -95,9 +110,11 @@ class Settings(DeviceSettings, RunSettings, frozen=True):
 
 
 SECTIONS = ("model", "timing", "env", "options")  # their keys are set one by one
-FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu", "leaves_out"}
+FILE_ONLY_KEYS = {"summary", "module", "models", "presets", "on_gpu", "on_cpu"}
+FILE_ONLY_KEYS |= {"leaves_out", "step_parts"}
 # Release 0.1 left these names to parameters. In a scenario that has one, the key is the parameter.
 LATER_KEYS = {"layers", "leaves_out", "trace_output_column", "trace_samples"}
+LATER_KEYS |= {"prefill_chunk", "step_parts"}
 FILE_KEYS = {*Settings.model_fields, *FILE_ONLY_KEYS, "scenario"}
 COMMAND_LINE_KEYS = FILE_KEYS - FILE_ONLY_KEYS - {"env", "options"}  # as env.NAME and options.NAME
 COMMAND_LINE_KEYS |= {f"model.{key}" for key in (*FIELDS, "layers")}

@@ -20,6 +20,7 @@ from sweeper.config.compose import Composition
 from sweeper.config.jobs import resolve_jobs
 from sweeper.config.origins import Level
 from sweeper.config.settings import RunSettings
+from sweeper.config.step import resolve_step
 from sweeper.errors import ConfigError, unknown
 from sweeper.masking import Mask, is_secret
 from sweeper.plan.build import JobConfig, Note, build, within_limits
@@ -55,7 +56,10 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     cluster = placement.read_cluster(run.nnodes, run.rdzv_endpoint)
 
     registry = Registry(catalog)
-    resolved = (resolve_jobs(one, registry, device, cluster, note) for one in combinations)
+    resolvers = (
+        (resolve_step if one.settings.step_parts else resolve_jobs, one) for one in combinations
+    )
+    resolved = (resolve(one, registry, device, cluster, note) for resolve, one in resolvers)
     configs = list(within_limits(chain.from_iterable(resolved)))
     _check_keys_are_used(combinations[0], configs, note)
     first, all_jobs = compositions[0], [one.job for one in configs]
@@ -122,11 +126,19 @@ def _check_keys_are_used(first: Combination, configs: Sequence[JobConfig], note:
     def given(key: str) -> bool:
         return first.composition.level(key) > Level.SCENARIO
 
-    if given("trace") and first.settings.trace and not any(c.scenario.trace for c in configs):
+    has_trace = any(config.job.trace for config in configs)
+    takes_trace = has_trace or any(config.scenario.trace for config in configs)
+    if given("trace") and first.settings.trace and not takes_trace:
         raise ConfigError(f"trace: {first.name} takes no lengths from a trace")
     for key in ("trace_column", "trace_output_column", "trace_samples"):
-        if given(key) and getattr(first.settings, key) and not any(c.trace for c in configs):
+        if given(key) and getattr(first.settings, key) and not has_trace:
             raise ConfigError(f"{key} needs trace=FILE")
+    if (
+        given("prefill_chunk")
+        and first.settings.prefill_chunk
+        and not any(c.terms for c in configs)
+    ):
+        raise ConfigError(f"prefill_chunk is for `sweeper step`, and not for {first.name}")
     if given("tp") and not any(config.job.tp for config in configs):
         raise ConfigError(f"tp splits heads, and {first.name} has none: for ranks, give nproc=")
     if (given("model") or given("hf_config")) and not any(c.job.model for c in configs):

@@ -60,7 +60,7 @@ class Execution:
         if self.links:
             env |= multinode.interface_env(self.links[0])
         if plan.parallel > 1 and plan.device == "cuda":
-            each = max(job.nproc for job in plan.jobs)
+            each = max(job.nproc for job in placement.running(plan))
             env |= placement.gpus_of_group(group, each, placement.gpu_count(), os.environ)
         prefix = f"group{group}-" * (plan.parallel > 1)
         return NodeSetup(self.folder, plan.cwd, env, 0, self.cluster.host, prefix, plan.parallel)

@@ -42,7 +42,7 @@ def run_inline(recorder: ResultRecorder, cases: Iterable[Case]) -> None:
         device = Device(described)
         coordinator = RankCoordinator(ranks, receive, lambda _: None, halt, nvtx=ranks.on_gpu)
         with chdir(plan.cwd):
-            for case in map(recorder.pending, cases):
+            for case in (case for case in map(recorder.pending, cases) if case.points):
                 task = RunCase(plan.jobs[case.job], case, list(device.ceilings))
                 run_case(task, coordinator, folder)
         dist.destroy_process_group()

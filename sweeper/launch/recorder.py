@@ -5,6 +5,7 @@ import os
 import threading
 from collections import Counter
 
+from sweeper.config import placement
 from sweeper.errors import ConfigError
 from sweeper.launch.execute import Execution
 from sweeper.launch.rows import Device, make_row
@@ -33,9 +34,12 @@ class ResultRecorder:
         self._journal = Journal(execution.folder)
 
     def pending(self, case: Case) -> Case:
-        """`case`, less its points that have a row. Those given up on get theirs now."""
+        """`case`, less its points that have a row. Those that are not to run get theirs now."""
+        lack = placement.lacking(self.plan, self.plan.jobs[case.job])
         for point in case.without(self.done).points:
-            if self._crashes[self._backend_key(case, point)] >= _MOST_CRASHES:
+            if lack:
+                self.record(case, point, PointResult(Failure("unavailable", lack)), Device())
+            elif self._crashes[self._backend_key(case, point)] >= _MOST_CRASHES:
                 reason = f"not tried: it crashed or hung {_MOST_CRASHES} times running"
                 self.record(case, point, PointResult(Failure("skipped", reason)), Device())
         return case.without(self.done)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, Protocol
 
 from sweeper.contract import Scenario
@@ -12,7 +12,9 @@ from sweeper.plan import identity, limits
 from sweeper.plan.axes import Axes, expand, size
 from sweeper.plan.plain import plain, plain_work
 from sweeper.plan.plan import Case, Job
+from sweeper.plan.sums import Sums
 from sweeper.results.schema import RESERVED
+from sweeper.results.terms import Term
 
 Note = Callable[[str], None]  # is told how sweeper read something, where a user should see that
 
@@ -51,6 +53,7 @@ class JobConfig:
     layers: Sequence[Layers]
     # What a case leaves out of its model, by the names of its groups and its given parameters.
     left_out: Callable[[Sequence[str], Mapping[str, Any]], Sequence[str]] | None
+    terms: Sequence[Term] = ()  # in a step, that of each shape
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -86,19 +89,21 @@ def build(configs: Iterable[JobConfig], note: Note) -> tuple[list[Job], list[Cas
     """A point that several jobs ask for belongs to the first."""
     jobs: list[Job] = []
     cases: list[Case] = []
-    planned: set[str] = set()
+    planned, sums = set[str](), Sums()
     for config in configs:
         for swept in expand(config.swept):
             start = len(cases)
-            for axes in config.shapes:
+            for axes, term in zip_longest(config.shapes, config.terms):
                 shapes = (s for one in shapes_of(config, {**axes, **swept}, note) for s in one)
                 for whole in (c for shape in shapes for c in _cases(config, len(jobs), shape)):
+                    if term:
+                        sums.add(term, whole)
                     if (case := whole.without(planned)).points:
                         planned.update(case.points)
                         cases.append(case)
             if sizes := [case.work.message_bytes or 0 for case in cases[start:]]:
                 jobs.append(replace(config.job, max_bytes=max(sizes)))
-    return jobs, cases
+    return jobs, sums.marked(cases)
 
 
 def shapes_of(config: JobConfig, axes: Axes, note: Note) -> Iterator[list[dict[str, Any]]]:

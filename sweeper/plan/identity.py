@@ -20,5 +20,10 @@ def point_id(shape_id: str, backend: Backend) -> str:
     return _hash([shape_id, backend.name, backend.options])
 
 
+def step_id(setting: dict[str, Any], model: str) -> str:
+    """Groups the rows of one run, and may change from release to release."""
+    return _hash([setting, model])
+
+
 def _hash(parts: list[Any]) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -75,6 +75,7 @@ class Job:
     check_only: bool = False
     trace: str | None = None  # as it was typed
     trace_hash: str | None = None
+    is_optional: bool = False  # where its ranks cannot be had, it is `unavailable` and not refused
 
     @property
     def world_size(self) -> int:
@@ -109,6 +110,9 @@ class Case:
     layer_group: str | None = None
     layer_count: int | None = None
     left_out: tuple[str, ...] = ()  # of its model
+    phase: str | None = None  # these three are a step's columns
+    calls: int | None = None
+    terms: str | None = None
 
     def shape(self, job: Job) -> Shape:
         return job.shape(self.params, self.dtype)

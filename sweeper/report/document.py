@@ -22,6 +22,7 @@ class Column:
     numeric: bool = True
     backend: bool = False  # the title is a backend's name, and takes its colour
     optional: bool = False  # not worth a table of its own where there is no room for it
+    wraps: bool = False  # a terminal must not cut its cells short
 
 
 @dataclass(frozen=True)

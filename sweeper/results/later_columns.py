@@ -12,6 +12,7 @@ _RELEASE_0_1 = re.compile(r"0\.1(\.|$)")
 _FLAGS = {"True": True, "False": False}
 MODEL_COLUMNS = {"v_head_dim": int, "layer_group": str, "layer_count": int, "left_out": list}
 PLANNED_COLUMNS = MODEL_COLUMNS | {"trace": str, "trace_hash": str}
+PLANNED_COLUMNS |= {"phase": str, "calls": int, "terms": str}
 
 
 def overlapped(row: Mapping[str, Any]) -> bool | None:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from sweeper.config.placement import gpu_count
-from tests.benchmarks import engine, kernels, runner, timers
+from tests.benchmarks import engine, kernels, runner, step, timers, traces
 
 GPU = {
     "kernels": kernels.ratios,
@@ -14,11 +14,13 @@ GPU = {
     "orders": kernels.orders,
     "variants": kernels.variants,
     "served": kernels.served,
+    "step": step.against_a_graph,
     "timers": timers.side_by_side,
     "sweep": runner.attention_sweep,
     "gate": runner.regression_gate,
 }
 CPU = {"startup": runner.start_up, "points": runner.points, "headline": runner.headline}
+CPU["traces"] = traces.sampling
 
 parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(GPU | CPU)}; by default all that run")

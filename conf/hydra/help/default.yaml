@@ -5,11 +5,12 @@ template: |
 
   sweeper checks, then times, attention kernels and collectives.
 
+    sweeper step hf_config=./gpt-oss-120b tp=4,8 trace=requests.csv batch=[8,64] kv_dtype=fp8
     sweeper scenario=paged_decode model=gpt_oss_120b layers=all tp=8
     sweeper scenario=decode,prefill model=llama3_8b,qwen2_7b batch=[1,8]
     sweeper scenario=allreduce nproc=2,4,8 size=32KiB..64MiB
     sweeper +experiment=attention
-    sweeper list | resume RUN | report RUN... | compare BASE NEW      (each has --help)
+    sweeper step | list | resume RUN | report RUN... | compare BASE NEW      (each has --help)
 
   Keys take one value, or a,b to sweep. `list` shows each scenario's own parameters.
     scenario, model      Hydra groups; ./conf/ adds your own; model.q_heads=48 alters one

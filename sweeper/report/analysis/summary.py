@@ -3,31 +3,50 @@
 from collections.abc import Iterator, Sequence
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis import checks, failures, findings, grids, omissions, provenance, tables
-from sweeper.report.analysis.cases import Section
+from sweeper.report.analysis import (
+    checks,
+    failures,
+    findings,
+    grids,
+    omissions,
+    provenance,
+    step,
+    tables,
+)
+from sweeper.report.analysis.cases import Section, sections
 from sweeper.report.analysis.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
 from sweeper.report.rows import grouped, is_served, is_timed
 from sweeper.results.later_columns import overlapped
 from sweeper.results.schema import Row
+from sweeper.results.terms import terms_of
 
 
-def document(rows: Sequence[Row], sections: list[Section], notices: Sequence[str] = ()) -> Document:
-    """A part for each section, then the environment."""
-    parts = [_part(section) for section in sections]
+def document(rows: Sequence[Row], shown: list[Section], notices: Sequence[str] = ()) -> Document:
+    """The answer of a step, a part for each section, then the environment."""
+    parts = [*(answer := step.parts(rows)), *map(_part, shown)]
     if rows and (environment := provenance.environment(rows)).lines:
         parts.append(Part("Environment", tables=[environment]))
     scenarios = dict.fromkeys(row["scenario"] for row in rows)
     title = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)
-    title = title or "No rows yet"
+    title = "step" if answer else title or "No rows yet"
     if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
         title += f" on {fmt.listed(devices)}"
     warnings = [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
     return Document(title, _subtitle(rows), parts, warnings)
 
 
-def brief(section: Section) -> Part:
-    """What is worth a look straight after a sweep."""
+def brief(rows: Sequence[Row]) -> list[Part]:
+    """What is worth a look straight after a sweep. Of a step's rows, only what went wrong."""
+    parts = step.parts(rows)
+    others = [row for row in rows if not (parts and terms_of(row))]
+    for section in sections([row for row in rows if terms_of(row)] if parts else []):
+        if remarks := [remark for remark in _failures(section) if remark.tone != "faint"]:
+            parts.append(Part(section.title, findings=remarks))
+    return [*parts, *map(_brief, sections(others))]
+
+
+def _brief(section: Section) -> Part:
     remarks = [*findings.winners(section), *crossovers(section, most=2)]
     remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
     remarks += omissions.of_section(section)

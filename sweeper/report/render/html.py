@@ -22,8 +22,9 @@ def write_report(rows: Sequence[Row], path: Path) -> None:
 
 
 def render(document: Document, plotted: Sequence[Section] = ()) -> str:
-    """The page. The document's first parts get the plots of the `plotted` sections."""
+    """The page. The part of each of the `plotted` sections gets its plots."""
     loader = jinja2.PackageLoader("sweeper.report.render")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    plots = {"galleries": list(galleries(plotted)), "styles": palette(plotted)}
+    images = dict(zip((section.title for section in plotted), galleries(plotted), strict=True))
+    plots = {"galleries": images, "styles": palette(plotted)}
     return pages.get_template("report.html.j2").render(plots, document=document, fmt=fmt)

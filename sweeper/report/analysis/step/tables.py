@@ -1,0 +1,144 @@
+"""The tables of a step. Each has lines for every setting's decodes and for its first token."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from statistics import median
+
+from sweeper.report import formatting as fmt
+from sweeper.report.analysis.cases import distinguishing_keys
+from sweeper.report.analysis.significance import RUN_TO_RUN
+from sweeper.report.analysis.step import engines
+from sweeper.report.analysis.step.sums import Step, Total
+from sweeper.report.document import Cell, Column, Table
+from sweeper.results.terms import ALLREDUCES
+from sweeper.units import format_size
+
+_TIMES = [Column("median", "ms"), Column("slowest", "ms")]
+_NOT_MEASURED, _BLANK = Cell("not measured", "warn"), Cell("")
+
+
+class Tables:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.steps = steps
+        runs = {step.entries[0].row["run_id"] for step in steps}
+        self._facets = {step: _facets(step, with_run=len(runs) > 1) for step in steps}
+        keys, common = distinguishing_keys([*self._facets.values()])
+        self.keys = keys if "tp" in keys else [*keys, "tp"]
+        self.common = tuple(pair for pair in common if pair[0] != "tp")
+
+    def answer(self) -> Table:
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            sizes = [format_size(size, rounded=True) for size in sorted(step.cache_bytes)]
+            cache = Cell(fmt.span(sizes[0], sizes[-1]) if sizes else "")
+            yield [*_times(step.best), _mix(step.best), _allreduces(step, step.best), cache]
+
+        columns = [*_TIMES, _text("best mix"), _text(ALLREDUCES), Column("KV cache", "of a rank")]
+        return self._table("", columns, lines)
+
+    def by_backend(self) -> Table:
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            totals = dict(step.totals)
+            if step.best and len({*step.best.attention.values()}) > 1:
+                totals = {"best mix": step.best} | totals
+            least = min((total.median for total in totals.values()), default=0)
+            for name, total in totals.items():
+                middle, slowest = _times(total)
+                if totals.keys() - {name} and total.median <= least * (1 + RUN_TO_RUN):
+                    middle = replace(middle, tone="good", mark="*")
+                planning = Cell(_ms(median(total.planning)) if any(total.planning) else "-")
+                yield [Cell(name), middle, slowest, *self._shares(step, total), planning]
+
+        shares = [Column(part, "share") for part in (*self._parts, "planning")]
+        columns = [_text("backend"), *_TIMES, *shares, Column("planning", "ms")]
+        table = self._table("By attention backend", columns, lines, more_keys=1)
+        marked = any(cell.mark for line in table.lines for cell in line)
+        return replace(table, legend="* the fastest, or within 2% of it" * marked)
+
+    def allreduces(self) -> Table:
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            for cost in step.allreduces:
+                yield [Cell(cost.backend), *_times(Total({ALLREDUCES: cost}))]
+
+        table = self._table("The all-reduces alone", [_text("backend"), *_TIMES], lines, 1)
+        return replace(table, legend="The totals above hold the fastest of them.")
+
+    def engines(self) -> Table:
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            for engine, total, settings, _ in engines.choices(step):
+                if total and step.allreduces and ALLREDUCES not in total.costs:
+                    settings = [*settings, "its all-reduces are not measured"]
+                yield [Cell(engine), *_times(total), _mix(total), Cell("; ".join(settings))]
+
+        setting = Column("setting", numeric=False, wraps=True)
+        return self._table("", [_text("engine"), *_TIMES, _text("backend"), setting], lines, 1)
+
+    @cached_property
+    def _parts(self) -> list[str]:
+        groups = dict.fromkeys(group for step in self.steps for group in step.groups)
+        return [*groups, *[ALLREDUCES] * any(ALLREDUCES in step.costs for step in self.steps)]
+
+    def _shares(self, step: Step, total: Total) -> Iterator[Cell]:
+        for part in self._parts:
+            if part in total.costs:
+                yield Cell(fmt.percent(total.share(total.costs[part].calls)))
+            else:
+                yield _NOT_MEASURED if part in step.costs else _BLANK
+        yield Cell(fmt.percent(total.share(total.planning)) if any(total.planning) else "-")
+
+    def _table(
+        self,
+        title: str,
+        columns: list[Column],
+        lines_of: Callable[[Step], Iterable[list[Cell]]],
+        more_keys: int = 0,
+    ) -> Table:
+        keys = [Column(fmt.title(key), numeric=key == "tp") for key in self.keys] + [_text("step")]
+        lines = [
+            [*(Cell(fmt.value(key, facets.get(key))) for key in self.keys), Cell(name(step)), *line]
+            for step, facets in self._facets.items()
+            for line in lines_of(step)
+        ]
+        return Table(title, [*keys, *columns], lines, len(keys) + more_keys)
+
+
+def name(step: Step) -> str:
+    return f"decode of {step.term.batch}" if step.term.batch else "first token"
+
+
+def _facets(step: Step, with_run: bool) -> dict[str, object]:
+    run = {"run": step.entries[0].row["run_id"]} if with_run else {}
+    return run | {k: tuple(v) if isinstance(v, list) else v for k, v in step.term.setting.items()}
+
+
+def _text(title: str) -> Column:
+    return Column(title, numeric=False)
+
+
+def _ms(microseconds: float) -> str:
+    return fmt.figure(microseconds / 1e3)
+
+
+def _times(total: Total | None) -> list[Cell]:
+    if total is None:
+        return [Cell("no total", "warn"), _BLANK]
+    detail = f"the samples: {', '.join(map(_ms, total.by_sample))}"
+    return [Cell(_ms(total.median), detail=detail), Cell(_ms(max(total.by_sample)))]
+
+
+def _mix(total: Total | None) -> Cell:
+    groups = total.attention if total else {}
+    if len(names := set(groups.values())) > 1:
+        return Cell(", ".join(f"{group}: {backend}" for group, backend in groups.items()))
+    return Cell("".join(names))
+
+
+def _allreduces(step: Step, total: Total | None) -> Cell:
+    if ALLREDUCES not in step.costs:
+        return Cell("none")
+    if not step.allreduces:
+        return _NOT_MEASURED
+    cost = step.allreduces[0]
+    return Cell(
+        f"{cost.backend}, {fmt.percent(total.share(cost.calls))}" if total else cost.backend
+    )

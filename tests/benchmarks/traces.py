@@ -1,0 +1,35 @@
+"""The time and memory in which a trace of ten million requests is sampled."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+
+ROWS, DISTINCT = 10**7, 10**5
+FORMS = {
+    "requests.csv": ("TIMESTAMP,ContextTokens,GeneratedTokens\n", "2023-11-16 18:15:46.6,{},{}\n"),
+    "requests.jsonl": (
+        "",
+        '{{"timestamp": 27482, "input_length": {}, "output_length": {}, "hash_ids": [0, 41]}}\n',
+    ),
+}
+
+
+def sampling(out):
+    out.mkdir(parents=True)
+    draw = random.Random(0).lognormvariate
+    lengths = [(1 + int(draw(7, 1)), 1 + int(draw(5, 1))) for _ in range(DISTINCT)]
+    for name, (header, line) in FORMS.items():
+        part = "".join(line.format(*request) for request in lengths)
+        with (path := out / name).open("w") as file:
+            file.writelines([header, *[part] * (ROWS // DISTINCT)])
+        words = ["step", f"trace={path}", "tp=4,8", "batch=[8,64]", "device=cpu", "dry_run=true"]
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, "-m", "sweeper", *words], stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        cost = f"{time.perf_counter() - start:.1f} s and {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+        print(f"{name}, {path.stat().st_size / 1e6:.0f} MB: {cost}, with exit status {status}")
+        path.unlink()
