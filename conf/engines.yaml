@@ -36,7 +36,7 @@ vLLM:
   - setting: -ac.mla_prefill_backend=FLASH_ATTN
     gpus: [9]
     backends: {prefill: flash3}
-  - setting: the default all-reduce
+  - setting: the default
     gpus: [9, 10]
     backends: {allreduce_rmsnorm: flashinfer}
   - setting: VLLM_FLASHINFER_ALLREDUCE_BACKEND=trtllm
@@ -81,7 +81,7 @@ SGLang:
   - setting: --decode-attention-backend flashmla
     gpus: [9]
     backends: {mla_decode: flashmla}
-  - setting: the default all-reduce
+  - setting: the default
     gpus: [8, 9, 10, 12, amd]
     backends: {allreduce_rmsnorm: sglang_split}
   - setting: --disable-custom-all-reduce

@@ -13,6 +13,7 @@ class Cell:
     tone: Tone = ""
     mark: str = ""  # one character after a number, which stays aligned with those above it
     detail: str = ""  # shown on hovering
+    is_whole: bool = False  # a terminal must not cut it short
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class Column:
     numeric: bool = True
     backend: bool = False  # the title is a backend's name, and takes its colour
     optional: bool = False  # not worth a table of its own where there is no room for it
-    wraps: bool = False  # a terminal must not cut its cells short
 
 
 @dataclass(frozen=True)

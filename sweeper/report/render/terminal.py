@@ -21,7 +21,6 @@ WIDTH = 100
 _STYLES = {"": "", "good": "bold green", "bad": "red", "warn": "yellow", "faint": "dim"}
 _RULE = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)  # under the titles, and no other line
 _GAP = 2
-_WRAPPED = 24  # the least room for a column whose cells wrap
 _WHOLE = 20  # lines
 _SUMMARY_LINES = 120  # of all the tables after a sweep, as long as each keeps a dozen
 
@@ -86,9 +85,6 @@ def _table(table: Table, width: int, advice: str, titled: bool = True) -> Iterat
     """A table that is too wide gets folded titles, and then is continued in further tables."""
     columns = list(zip(*table.lines, strict=True))
     widest = [max(cell_len(_text(cell)) for cell in column) for column in columns]
-    widest = [
-        min(n, _WRAPPED) if c.wraps else n for n, c in zip(widest, table.columns, strict=True)
-    ]
     marked = [any(cell.mark for cell in column) for column in columns]
     for fold in (False, True):
         titles = [_title(column.title, column.note, fold) for column in table.columns]
@@ -123,19 +119,15 @@ def _grid(table: Table, titles: list[str], marked: list[bool], shown: list[int])
 
     for i in shown:
         title = titles[i] if any(table.columns[j].note for j in shown) else titles[i].rstrip()
-        no_wrap = i >= table.keys and not table.columns[i].wraps
-        result.add_column(aligned(i, title), overflow="fold", no_wrap=no_wrap)
+        result.add_column(aligned(i, title), overflow="fold", no_wrap=i >= table.keys)
         result.columns[-1].justify = "right" if table.columns[i].numeric else "left"
     for line in table.lines:
-        texts = {
-            i: fmt.plain(line[i].text) if table.columns[i].wraps else _text(line[i]) for i in shown
-        }
-        result.add_row(*(aligned(i, texts[i], line[i].tone, line[i].mark) for i in shown))
+        result.add_row(*(aligned(i, _text(line[i]), line[i].tone, line[i].mark) for i in shown))
     return result
 
 
 def _text(cell: Cell) -> str:
-    return fmt.clip(fmt.plain(cell.text), 40)
+    return fmt.plain(cell.text) if cell.is_whole else fmt.clip(fmt.plain(cell.text), 40)
 
 
 def _title(title: str, note: str, fold: bool) -> str:

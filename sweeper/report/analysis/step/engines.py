@@ -14,9 +14,10 @@ from sweeper.results.terms import ALLREDUCES
 
 class Choice(NamedTuple):
     engine: str
-    total: Total | None  # None if none of its attention backends has one
-    settings: list[str]
     untimed: dict[str, str]  # the settings of its attention backends that have no total
+    total: Total | None = None  # if any of them has one
+    attention: str = ""  # the settings that give it
+    allreduce: str = ""
 
 
 def choices(step: Step) -> Iterator[Choice]:
@@ -26,12 +27,15 @@ def choices(step: Step) -> Iterator[Choice]:
             continue
         untimed = {name: setting for name, setting in attention.items() if name not in step.totals}
         if (best := next((name for name in step.totals if name in attention), None)) is None:
-            yield Choice(engine, None, [], untimed)
+            yield Choice(engine, untimed)
             continue
         allreduces = _offered(listed, reducing, step)
         cost = next((cost for cost in step.allreduces if cost.backend in allreduces), None)
-        settings = [attention[best], *([allreduces[cost.backend]] if cost else [])]
-        yield Choice(engine, step.totals[best].with_allreduces(cost), settings, untimed)
+        total, allreduce = (
+            step.totals[best].with_allreduces(cost),
+            cost and allreduces[cost.backend],
+        )
+        yield Choice(engine, untimed, total, attention[best], allreduce or "")
 
 
 def _offered(listed: list[dict[str, Any]], rows: list[Row], step: Step) -> dict[str, str]:

@@ -64,14 +64,19 @@ class Tables:
         return replace(table, legend="The totals above hold the fastest of them.")
 
     def engines(self) -> Table:
-        def lines(step: Step) -> Iterator[list[Cell]]:
-            for engine, total, settings, _ in engines.choices(step):
-                if total and step.allreduces and ALLREDUCES not in total.costs:
-                    settings = [*settings, "its all-reduces are not measured"]
-                yield [Cell(engine), *_times(total), _mix(total), Cell("; ".join(settings))]
+        with_allreduces = any(step.allreduces for step in self.steps)
 
-        setting = Column("setting", numeric=False, wraps=True)
-        return self._table("", [_text("engine"), *_TIMES, _text("backend"), setting], lines, 1)
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            for choice in engines.choices(step):
+                cells = [Cell(choice.engine), *_times(choice.total), _mix(choice.total)]
+                cells.append(Cell(choice.attention, is_whole=True))
+                if choice.total and ALLREDUCES in step.costs and not choice.allreduce:
+                    yield cells + [_NOT_MEASURED] * with_allreduces
+                else:
+                    yield cells + [Cell(choice.allreduce, is_whole=True)] * with_allreduces
+
+        columns = [_text("engine"), *_TIMES, _text("backend"), _text("setting")]
+        return self._table("", columns + [_text(ALLREDUCES)] * with_allreduces, lines, 1)
 
     @cached_property
     def _parts(self) -> list[str]:
@@ -129,7 +134,10 @@ def _times(total: Total | None) -> list[Cell]:
 def _mix(total: Total | None) -> Cell:
     groups = total.attention if total else {}
     if len(names := set(groups.values())) > 1:
-        return Cell(", ".join(f"{group}: {backend}" for group, backend in groups.items()))
+        return Cell(
+            ", ".join(f"{group}: {backend}" for group, backend in groups.items()),
+            is_whole=len(groups) < 4,
+        )
     return Cell("".join(names))
 
 
