@@ -134,6 +134,12 @@ def test_a_fault_deep_in_the_file_is_refused_with_its_line(sample, small_blocks,
         sample(f"{text}{row}\n{text.splitlines()[-1]}\n")
 
 
+def test_a_row_of_totals_is_not_taken_for_a_request(sample):
+    with pytest.raises(ConfigError, match="the total of the others"):
+        sample(table([*REQUESTS, map(sum, zip(*REQUESTS, strict=True))]))
+    assert {*sample("128\n128\n256\n512\n").prompts} == {128, 256, 512}
+
+
 def test_the_outputs_can_be_named_or_left_out(sample):
     text = "ContextTokens,GeneratedTokens,answer\n5,0,1\n"
     assert {*sample(text, outputs="Answer").contexts} == {6}

@@ -17,6 +17,7 @@ from sweeper.errors import ConfigError
 
 BLOCK = 2**16  # requests
 
+_FEWEST_WITH_A_TOTAL = 6  # rows; among fewer, a request may equal the sum by chance
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,'\s]\d{3})+")
 _ZERO = re.compile(r"0(\.0)?")
 
@@ -40,7 +41,7 @@ class Reader:
     def even_blocks(self) -> Iterator[Block]:
         """Their size is fixed, so that what is drawn from them does not depend on the form."""
         parts, size = list[Block](), 0
-        for block in self:
+        for block in self._refusing_a_total():
             parts.append(block)
             size += len(block)
             while size >= BLOCK:
@@ -49,6 +50,15 @@ class Reader:
                 parts, size = [joined[BLOCK:]], size - BLOCK
         if size:
             yield np.concatenate(parts)
+
+    def _refusing_a_total(self) -> Iterator[Block]:
+        """As a request, a spreadsheet's last row would outweigh all the others."""
+        sums = last = np.zeros(1, np.int64)
+        for block in filter(len, self):
+            sums, last = sums + block.sum(axis=0), block[-1]
+            yield block
+        if self.count >= _FEWEST_WITH_A_TOTAL and (sums == 2 * last).all():
+            raise ConfigError(f"{self.path}: the last row is the total of the others: delete it")
 
     def _numbers(self, cells: Cells) -> Block:
         where = f"{self.path}, line {cells.line}: the length of request {self.count + self.failed}"

@@ -18,11 +18,12 @@ def parts(rows: Sequence[Row]) -> list[Part]:
         return []
     tables = Tables(summed)
     details = [table for table in (tables.by_backend(), tables.allreduces()) if table.lines]
+    engines = [table for table in (tables.engines(), tables.engines_allreduces()) if table.lines]
     shown = [
         Part("Attention and all-reduces", fmt.settings(tables.common), tables=[tables.answer()]),
         Part("What is in the sum", findings=[*remarks.on_the_sums(summed)]),
         Part("Backends", findings=[*remarks.without_total(summed)], tables=details),
     ]
-    if (engines := tables.engines()).lines:
-        shown.append(Part("In vLLM and SGLang", "", [*remarks.on_the_engines(summed)], [engines]))
+    if engines:
+        shown.append(Part("In vLLM and SGLang", "", [*remarks.on_the_engines(summed)], engines))
     return shown

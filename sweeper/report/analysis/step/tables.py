@@ -60,23 +60,28 @@ class Tables:
             for cost in step.allreduces:
                 yield [Cell(cost.backend), *_times(Total({ALLREDUCES: cost}))]
 
-        table = self._table("The all-reduces alone", [_text("backend"), *_TIMES], lines, 1)
+        table = self._table(
+            "The all-reduces alone", [_text("backend"), *_TIMES], lines, more_keys=1
+        )
         return replace(table, legend="The totals above hold the fastest of them.")
 
     def engines(self) -> Table:
-        with_allreduces = any(step.allreduces for step in self.steps)
-
         def lines(step: Step) -> Iterator[list[Cell]]:
-            for choice in engines.choices(step):
-                cells = [Cell(choice.engine), *_times(choice.total), _mix(choice.total)]
-                cells.append(Cell(choice.attention, is_whole=True))
-                if choice.total and ALLREDUCES in step.costs and not choice.allreduce:
-                    yield cells + [_NOT_MEASURED] * with_allreduces
-                else:
-                    yield cells + [Cell(choice.allreduce, is_whole=True)] * with_allreduces
+            for engine, _, total, attention, _ in engines.choices(step):
+                yield [Cell(engine), *_times(total), _mix(total), Cell(attention, is_whole=True)]
 
         columns = [_text("engine"), *_TIMES, _text("backend"), _text("setting")]
-        return self._table("", columns + [_text(ALLREDUCES)] * with_allreduces, lines, 1)
+        return self._table("", columns, lines, more_keys=1)
+
+    def engines_allreduces(self) -> Table:
+        def lines(step: Step) -> Iterator[list[Cell]]:
+            for engine, _, total, _, allreduce in engines.choices(step):
+                if total and step.allreduces:
+                    setting = Cell(allreduce, is_whole=True) if allreduce else _NOT_MEASURED
+                    yield [Cell(engine), setting]
+
+        columns = [_text("engine"), _text("setting")]
+        return self._table("The all-reduces in those times", columns, lines, more_keys=1)
 
     @cached_property
     def _parts(self) -> list[str]:
