@@ -65,7 +65,7 @@ def paged_attention(
     Returns [tokens,Hq,Dv], and with `return_lse` also the scores' log-sum-exp, fp32 [tokens,Hq].
     """
     require((new_k is None) == (new_v is None), "give both new_k and new_v, or neither")
-    inputs = q, k_cache, v_cache, page_table, step.buffer, _fields(step)
+    inputs = q, return_lse, k_cache, v_cache, page_table, step.buffer, _fields(step)
     variant = k_scale, v_scale, softcap, sinks, scale
     out: Tensor
     if new_k is None:
@@ -104,12 +104,12 @@ def mla_attention(
     return_lse: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     """MLA decode, as `paged_attention`. Returns [B,Sq,Hq,latent_dim], and an lse of [B,Sq,Hq]."""
-    inputs = q, latent_dim, kv_cache, page_table, step.buffer, _fields(step), scale, kv_scale
+    inputs = q, return_lse, latent_dim, kv_cache, page_table, step.buffer, _fields(step)
     out: Tensor
     if new_kv is None:
-        out, lse = torch.ops.sweeper.mla_attention(*inputs)
+        out, lse = torch.ops.sweeper.mla_attention(*inputs, scale, kv_scale)
     else:
-        out, lse = torch.ops.sweeper.mla_append_and_attend(*inputs, new_kv)
+        out, lse = torch.ops.sweeper.mla_append_and_attend(*inputs, scale, kv_scale, new_kv)
     return (out, lse) if return_lse else out
 
 
@@ -142,6 +142,7 @@ def _update_schedule(
 
 def _attend(
     q: Tensor,
+    with_lse: bool,
     k_cache: Tensor,
     v_cache: Tensor,
     page_table: Tensor,
@@ -162,16 +163,22 @@ def _attend(
     window, chunk = step.layout.window or None, step.layout.chunk or None
     variant = checks.variant(q, window, chunk, softcap, sinks)
     layer = Layer(q, cache, checks.scale(q, scale), variant, (new[0], new[1]) if new else None)
-    return _run(layer, step, *_results(q, k_cache, v_cache))
+    return _run(layer, step, *_results(q, with_lse, k_cache, v_cache))
 
 
-def _results(q: Tensor, k_cache: Tensor, v_cache: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-    rows = q.shape[:2]
-    return q.new_empty((*rows, v_cache.shape[3])), q.new_empty(rows, dtype=torch.float32)
+def _results(q: Tensor, with_lse: bool, k: Tensor, v: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+    return _empty_results(q, with_lse, v.shape[3])
+
+
+def _empty_results(q: Tensor, with_lse: bool, v_dim: int, *_: object) -> tuple[Tensor, Tensor]:
+    """An lse that is not wanted has no elements: the kernel that stores none is quicker."""
+    rows = q.shape[:-1]
+    return q.new_empty((*rows, v_dim)), q.new_empty(rows if with_lse else (0,), dtype=torch.float32)
 
 
 def _attend_mla(
     q: Tensor,
+    with_lse: bool,
     latent_dim: int,
     kv_cache: Tensor,
     page_table: Tensor,
@@ -182,12 +189,7 @@ def _attend_mla(
     new_kv: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     layer = checks.mla(q, kv_cache, page_table, new_kv, scale, latent_dim, kv_scale)
-    return _run(layer, _schedule(buffer, fields), *_mla_results(q, latent_dim))
-
-
-def _mla_results(q: Tensor, latent_dim: int, *_: object) -> tuple[Tensor, Tensor]:
-    rows = q.shape[:3]
-    return q.new_empty((*rows, latent_dim)), q.new_empty(rows, dtype=torch.float32)
+    return _run(layer, _schedule(buffer, fields), *_empty_results(q, with_lse, latent_dim))
 
 
 def _run(layer: Layer, step: Schedule, out: Tensor, lse: Tensor) -> tuple[Tensor, Tensor]:
@@ -205,14 +207,16 @@ def _run(layer: Layer, step: Schedule, out: Tensor, lse: Tensor) -> tuple[Tensor
         ("as its device", q.device, step.buffer.device),
     ):
         require(given == made_for, f"the call has {given} {what}, and the schedule {made_for}")
-    dispatch.plan(layer, step, out, lse, step.most_parts(cache.most_keys))()
+    dispatch.plan(
+        layer, step, out, lse if lse.numel() else None, step.most_parts(cache.most_keys)
+    )()
     return out, lse
 
 
 def _register(
     name: str, inputs: str, mutated: list[str], run: Callable[..., Any], fake: Callable[..., Any]
 ) -> None:
-    schema = f"(Tensor q, {inputs}) -> (Tensor, Tensor)"
+    schema = f"(Tensor q, bool with_lse, {inputs}) -> (Tensor, Tensor)"
     op = torch.library.custom_op(f"sweeper::{name}", run, mutates_args=mutated, schema=schema)
     op.register_fake(fake)
 
@@ -230,12 +234,12 @@ _register(
     _results,
 )
 _register(
-    "mla_attention", f"SymInt latent_dim, Tensor kv_cache, {_MLA}", [], _attend_mla, _mla_results
+    "mla_attention", f"SymInt latent_dim, Tensor kv_cache, {_MLA}", [], _attend_mla, _empty_results
 )
 _register(
     "mla_append_and_attend",
     f"SymInt latent_dim, Tensor(c!) kv_cache, {_MLA}, Tensor new_kv",
     ["kv_cache"],
     _attend_mla,
-    _mla_results,
+    _empty_results,
 )

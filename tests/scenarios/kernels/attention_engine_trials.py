@@ -262,14 +262,17 @@ def opcheck(device, decodes):
     step = attention.new_schedule(q, k, v, table, decodes=decodes)
     attention.update_schedule(step, *lengths)
     schedule = step.buffer, [*step.layout, *step.config]
-    inputs = q, k, v, table, *schedule, 1.0, 1.0, None, None, None
+    inputs = k, v, table, *schedule, 1.0, 1.0, None, None, None
     calls = {
         "update_schedule": (*schedule, *lengths),
-        "append_and_attend": (*inputs, new_k, new_v),
-        "paged_attention": inputs,
+        "append_and_attend": (q, True, *inputs, new_k, new_v),
+        "paged_attention": (q, False, *inputs),
     }
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
+    with_lse, without = (getattr(torch.ops.sweeper, name)(*calls[name]) for name in [*calls][1:])
+    torch.testing.assert_close(with_lse[0], without[0], atol=2e-3, rtol=0)
+    assert (with_lse[1].shape, without[1].shape) == (q.shape[:2], (0,))
     return list(calls)
 
 
@@ -280,7 +283,7 @@ def opcheck_mla(device):
     cache, table = torch.randn(4, 8, 144, **like), ints([[0, 3], [2, 1]], device)
     step = attention.new_mla_schedule(q, cache, table, latent_dim=128)
     attention.update_schedule(step, ints([0, 1, 2], device), ints([9, 3], device))
-    inputs = q, 128, cache, table, step.buffer, [*step.layout, *step.config], 0.1, 1.0
+    inputs = q, False, 128, cache, table, step.buffer, [*step.layout, *step.config], 0.1, 1.0
     calls = {"mla_append_and_attend": (*inputs, new_kv), "mla_attention": inputs}
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.sweeper, name).default, arguments)
