@@ -43,6 +43,7 @@ timing:
   iterations: null
   samples: null
   overlap: false
+  in_model: false
 check_only: false
 timeout: 600
 seed: 0

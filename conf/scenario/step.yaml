@@ -4,6 +4,7 @@ module: sweeper.scenarios.paged_decode:SCENARIO
 layers: all
 trace_samples: 5
 prefill_chunk: 2048
+timing: {in_model: true}
 step_parts:
   decode: {scenario: paged_decode, defaults: {page_size: 16}}
   prefill: {scenario: paged_prefill, defaults: {page_size: 16}}

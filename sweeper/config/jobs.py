@@ -28,6 +28,7 @@ _IN_RERUN = re.compile(
     r"|(model|timing|env)\..+"
 )
 _RULE = {"timing.precision", "timing.max_time"}
+_CLOCKS = {"timing.overlap", "timing.in_model"}
 
 
 def resolve_jobs(
@@ -106,7 +107,7 @@ def model_of(combination: Combination, catalog: Catalog) -> Model | None:
 def _timing(combination: Combination, preset: str | None) -> Timing:
     """The `small` preset gives up early on its precision, unless the user has set the rule."""
     levels = {k: o.level for k, o in combination.composition.origins.items() if "timing." in k}
-    levels.pop("timing.overlap", None)
+    levels = {key: level for key, level in levels.items() if key not in _CLOCKS}
     has_own_rule = Level.SCENARIO in levels.values() or levels.keys() & _RULE
     enough_time = _FIRST_TRY if preset == "small" and not has_own_rule else None
     return Timing(**combination.settings.timing.model_dump(), enough_time=enough_time)

@@ -35,6 +35,7 @@ class TimingSettings(Section, frozen=True):
     iterations: _Calls | None
     samples: _Calls | None
     overlap: Flag
+    in_model: Flag
 
 
 class DeviceSettings(Section, frozen=True):

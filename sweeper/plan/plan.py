@@ -48,6 +48,7 @@ class Timing:
     samples: int | None = None
     enough_time: float | None = None  # after which `min_samples` do, however imprecise
     overlap: bool = True  # a plan that lacks it is from a release that timed calls back to back
+    in_model: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,9 @@ K = TypeVar("K", bound=Hashable)
 
 def records(table: pa.Table) -> list[Row]:
     for index, column in enumerate(table.schema):
-        if column.name not in (*RESERVED, "plan_us") and pa.types.is_floating(column.type):
+        if column.name not in (*RESERVED, "plan_us", "in_model_us") and pa.types.is_floating(
+            column.type
+        ):
             with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
                 table = table.set_column(index, column.name, table[index].cast(pa.int64()))
     return list(table.to_pylist())

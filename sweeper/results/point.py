@@ -48,6 +48,7 @@ class PointResult:
     warnings: list[str] = field(default_factory=list)
     started_at: int | None = None  # microseconds since 1970
     plan_us: float | None = None
+    in_model_us: float | None = None
     checked_calls: int | None = None
     strides: str | None = None
     backend_detail: str | None = None

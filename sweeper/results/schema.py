@@ -50,7 +50,7 @@ _AFTER_PARAMETERS = {
     **_columns(pa.list_(_REAL), "samples_us median_us_by_rank"),
     **_columns(_INT, "warmup iterations"),
     "overlap": pa.bool_(),
-    "plan_us": _REAL,
+    **_columns(_REAL, "plan_us in_model_us"),
     "stages": pa.list_(_TEXT),  # each has the columns <stage>_us, <stage>_min_us, <stage>_max_us
     "flops": _REAL,
     "bytes": _INT,
@@ -71,7 +71,7 @@ _AFTER_PARAMETERS = {
 }
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 # Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
-_ADDED_LATER = {"overlap", "plan_us", "checked_calls", *PLANNED_COLUMNS}
+_ADDED_LATER = {"overlap", "plan_us", "in_model_us", "checked_calls", *PLANNED_COLUMNS}
 RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 

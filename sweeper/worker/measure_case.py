@@ -7,7 +7,7 @@ from statistics import median
 
 from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.results.point import Times
-from sweeper.worker import check, checks, late_rank, memory, provenance, sampling
+from sweeper.worker import check, checks, late_rank, memory, provenance, sampling, side_timings
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.coordinator import RankCoordinator
 from sweeper.worker.failure import CAPTURING, PointFailed, name_ranks
@@ -107,7 +107,7 @@ def _finish(timed: list[Measurement], coordinator: RankCoordinator, warnings: li
             with coordinator.turn(measurement, "cleaning up"):
                 _gather_result(measurement, times, remarks)
         if measurement.result.failure:
-            measurement.result.plan_us = None
+            measurement.result.plan_us = measurement.result.in_model_us = None
         coordinator.report(measurement)
 
 
@@ -115,8 +115,9 @@ def _times(measurement: Measurement, warnings: list[str]) -> Times:
     """Those of the samples, and what else is timed after them."""
     samples, timer, ranks = measurement.samples, measurement.timer, measurement.context.ranks
     slowest, by_rank = [*map(max, samples)], [*map(median, zip(*samples, strict=True))]
-    stages = sampling.sample_stages(measurement)
-    measurement.result.plan_us = sampling.time_planning(measurement)
+    stages = side_timings.sample_stages(measurement)
+    measurement.result.in_model_us = side_timings.time_in_model(measurement)
+    measurement.result.plan_us = side_timings.time_planning(measurement)
     call = partial(measurement.checker.call, measurement.single, measurement.checker.quickly)
     if late := late_rank.find(call, by_rank, ranks):
         warnings.append(late)

@@ -3,22 +3,15 @@
 import gc
 import time
 from collections.abc import Sequence
-from functools import partial
-from statistics import median
 
-from sweeper.contract import Run
 from sweeper.plan.plan import Timing
 from sweeper.results.stats import imprecision
 from sweeper.worker import streams
 from sweeper.worker.coordinator import RankCoordinator
-from sweeper.worker.graphs import capture
 from sweeper.worker.measurement import Measurement
-from sweeper.worker.separator import separator_of
 from sweeper.worker.timers import Timer
 
 FEWEST = 3  # samples, however long they take
-_MOST_PLANS, _PLANNING = 7, 0.005  # samples of a backend's planning, and their seconds
-_PLANS_IN_GRAPH = 16
 
 
 def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[Measurement]:
@@ -32,7 +25,7 @@ def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[M
             job, near_timeout = group[0].context.job, False
             for measurement in group[:: -1 if rounds % 2 else 1]:
                 with coordinator.turn(measurement, "being timed"):
-                    by_rank, took, spent = _sample(measurement.timer, measurement.spent)
+                    by_rank, took, spent = take_sample(measurement.timer, measurement.spent)
                     measurement.samples.append(by_rank)
                     slowest[measurement.point].append(max(by_rank))
                     seconds += took
@@ -47,44 +40,6 @@ def take_turns(group: list[Measurement], coordinator: RankCoordinator) -> list[M
         if collecting:
             gc.enable()
     return group
-
-
-def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
-    """Each stage is timed by itself, after the total, so that the total holds no extra clock."""
-    context, names = measurement.context, measurement.runs[-1].stages
-    stages: dict[str, list[float]] = {}
-    for name in names:
-        runs = [Run(run.stages[name], capture=run.capture) for run in measurement.runs]
-        timer = measurement.timer_of(runs)
-        streams.use_two(timer.ranks)
-        timer.ranks.gather_numbers(0)
-        samples, seconds = stages.setdefault(str(name), []), 0.0
-        while not (samples and is_done([samples], seconds, context.job.timing)):
-            by_rank, took, _ = _sample(timer, 0)
-            samples.append(max(by_rank))
-            seconds += took * len(names)  # the stages share one point's time
-    return stages
-
-
-def time_planning(measurement: Measurement) -> float | None:
-    """The us of `Run.plan`: the device's in a graph, or the host's until the device is done too."""
-    run, ranks = measurement.runs[-1], measurement.context.ranks
-    if run.plan is None:
-        return None
-    if run.plan_on_device and measurement.context.graphed:
-        separator = separator_of(ranks)
-        plans = partial(capture, [Run(run.plan)], _PLANS_IN_GRAPH, separator.launch)
-        replay = measurement.isolation.resume(plans)
-        timer = Timer(ranks, replay, _PLANS_IN_GRAPH, True, lead_in=True, separator_us=separator.us)
-    else:
-        timer = Timer(ranks, run.plan, 1, False, isolated=measurement.isolation.resume)
-    timer.ranks.gather_numbers(0)
-    samples, seconds = list[float](), 0.0
-    while len(samples) < FEWEST or (len(samples) < _MOST_PLANS and seconds < _PLANNING):
-        by_rank, took, _ = _sample(timer, 0)
-        samples.append(max(by_rank))
-        seconds += took
-    return median(samples)
 
 
 def is_done(samples: Sequence[Sequence[float]], seconds: float, timing: Timing) -> bool:
@@ -114,7 +69,7 @@ def shortfall(samples: Sequence[float], timing: Timing) -> str | None:
     return None
 
 
-def _sample(timer: Timer, spent: float) -> tuple[list[float], float, float]:
+def take_sample(timer: Timer, spent: float) -> tuple[list[float], float, float]:
     """One sample of each rank, the seconds it took, and the most that a rank has `spent` by now.
 
     Gathering them is also the meeting before the next sample.

@@ -15,7 +15,7 @@ from sweeper.worker.ranks import Ranks
 Isolated = Callable[[Callable[[], Any]], Any]  # calls a function with a backend's state in place
 
 _HEAVY = 50  # FLOPs for each byte
-_SHORTEST_US = 0.01  # for a call that launches nothing, whose time is the separator's noise
+SHORTEST_US = 0.01  # for a call that launches nothing, whose time is the separator's noise
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Timer:
 
     def sample_us(self) -> float:
         with_separator = self.seconds(self.rounds) / self.iterations * 1e6
-        return max(with_separator - self.separator_us, _SHORTEST_US)
+        return max(with_separator - self.separator_us, SHORTEST_US)
 
     def seconds(self, rounds: int) -> float:
         seconds: float = self.isolated(partial(self._seconds, rounds))

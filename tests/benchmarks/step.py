@@ -1,7 +1,8 @@
 """Holds the sums of `sweeper step` against a graph that runs all of a model's layers in order.
 
-The graph's clock shares no code with the runner's. Each layer has a cache of its own, and the L2
-cache is emptied before each replay, as the weights of a step would empty it.
+The graph's clock shares no code with the runner's. Each layer has a cache of its own. In one graph
+it also has its projections, MLP and norms, with weights of its own, whose time is taken off. In the
+other only a small kernel parts the layers, which is what the report's column `alone` stands for.
 """
 
 import random
@@ -9,8 +10,10 @@ import statistics
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import torch
+import torch.nn.functional as F
 
 from sweeper import targets
 from sweeper.launch.folder import load_plan
@@ -20,19 +23,23 @@ from sweeper.report.rows import complete, grouped, records
 from sweeper.results.load import load
 from tests.benchmarks.sweeps import seconds
 
-REPLAYS = 15
+REPLAYS = 25
 MODELS = {"llama3_8b": "[triton,flash3,xqa]", "gpt_oss_20b": "[triton,vllm_triton,xqa]"}
+# The hidden size, and the MLP's. A dense MLP as wide as eight experts stands for gpt-oss's.
+WIDTHS = {"llama3_8b": (4096, 14336), "gpt_oss_20b": (2880, 8 * 2880)}
+# With a whole chunk, the noise in the matrix products' time would drown the attention's.
+MOST_TOKENS = 64
 
 
 def against_a_graph(out):
     out.mkdir(parents=True)
-    draw = partial(random.Random(0).lognormvariate, sigma=0.8)
+    draw = partial(random.Random(1).lognormvariate, sigma=0.8)
     lines = (f"{draw(8):.0f},{1 + draw(5):.0f}\n" for _ in range(10_000))
     (trace := out / "requests.csv").write_text("ContextTokens,GeneratedTokens\n" + "".join(lines))
     for model, backends in MODELS.items():
         words = [f"model={model}", "tp=1,8", "batch=[8,64]", f"backends={backends}"]
         seconds("step", *words, f"trace={trace}", "trace_samples=1", f"out={out / model}")
-    print("| model | tp | step | backend | the sum, ms | the graph, ms | off by | back to back |")
+    print("| model | tp | step | backend | the sum, ms | off by | alone, ms | off by |")
     for model in MODELS:
         plan = load_plan(out / model)
         for step in steps(complete(records(load(out / model)))):
@@ -43,40 +50,63 @@ def against_a_graph(out):
 def compared(step, backend, plan):
     """Only our planning is in the graph, so a peer's is taken out of its sum."""
     total = step.totals[backend].with_allreduces(None)
-    summed = total.median - (0 if backend == "triton" else total.planning[0])
+    planning = 0 if backend == "triton" else total.planning[0]
     rows = [row for _, row in step.attention if row["backend"] == backend]
     passes = grouped(rows, lambda row: row["kv_tokens"]).values()  # a prompt has one for each chunk
-    apart, together = map(sum, zip(*(graph_us(one, plan) for one in passes), strict=True))
-    setting = step.term.setting
-    cells = [setting["model"], setting["tp"], name(step), backend]
-    cells += [f"{summed / 1e3:.3f}", f"{apart / 1e3:.3f}"]
-    cells += [f"{summed / real - 1:+.1%}" for real in (apart, together)]
+    graphs = map(sum, zip(*(graph_us(one, plan) for one in passes), strict=True))
+    cells = [step.term.setting["model"], step.term.setting["tp"], name(step), backend]
+    for summed, real in zip((total.median, total.alone[0]), graphs, strict=True):
+        cells += [f"{(summed - planning) / 1e3:.3f}", f"{(summed - planning) / real - 1:+.1%}"]
     return f"| {' | '.join(map(str, cells))} |"
 
 
 def graph_us(rows, plan):
-    """Of one pass: with an ordinary kernel before each layer, whose time is taken off; and bare."""
+    """What attention adds to one pass: among the model's other kernels, and alone."""
     groups = [layers_of(row, plan) for row in rows]
-    schedules = [schedule for schedule, _ in groups]
     layers = [layer for turn in zip(*(own for _, own in groups), strict=True) for layer in turn]
-    filler = torch.zeros(1, device="cuda")
 
-    def forward(between, attend=True):
-        for schedule in schedules if attend else ():
+    def forward(between, attend):
+        for schedule, _ in groups if attend else ():
             schedule()
-        for _, call in layers:
-            between()
+        for (_, call), other_work in zip(layers, between, strict=True):
+            other_work()
             out = call() if attend else None
         return out
 
-    ordinary = partial(filler.add_, 1)
-    graphs = [
-        captured(partial(forward, *how)) for how in ([ordinary], [ordinary, False], [nothing])
-    ]
-    graphs.append(captured(ordinary))
-    whole, fillers, bare, launch = replay_us([graph for graph, _ in graphs])
-    assert layers[-1][0].error(graphs[0][1]) < 0.05
-    return whole - fillers, bare - launch
+    in_model = [rest_of_layer(rows[0]) for _ in layers]
+    alone = [partial(torch.zeros(1, device="cuda").add_, 1)] * len(layers)
+    graphs = [captured(partial(forward, *how)) for how in product([in_model, alone], [True, False])]
+    times = list(replay_us([graph for graph, _ in graphs]))
+    assert layers[-1][0].error(graphs[2][1]) < 0.05
+    return times[0] - times[1], times[2] - times[3]
+
+
+def rest_of_layer(row):
+    """One rank's work from the end of one attention to the start of the next."""
+    (hidden, mlp), tokens = WIDTHS[row["model"]], min(row.get("q_len") or row["batch"], MOST_TOKENS)
+    mlp, heads, kv = (
+        mlp // row["tp"],
+        row["q_heads"] * row["head_dim"],
+        row["kv_heads"] * row["head_dim"],
+    )
+    sizes = (
+        (tokens, heads),
+        (hidden, heads),
+        (2 * mlp, hidden),
+        (hidden, mlp),
+        (heads + 2 * kv, hidden),
+    )
+    attended, *weights = (
+        torch.randn(size, dtype=torch.bfloat16, device="cuda") / 64 for size in sizes
+    )
+
+    def run():
+        x = F.linear(attended, weights[0])
+        gate, up = F.linear(F.rms_norm(x, [hidden]), weights[1]).chunk(2, -1)
+        x = x + F.linear(F.silu(gate) * up, weights[2])
+        F.linear(F.rms_norm(x, [hidden]), weights[3]).mul_(0.5)  # in the rotary embedding's place
+
+    return run
 
 
 def layers_of(row, plan):
@@ -127,7 +157,7 @@ def captured(work):
 
 
 def replay_us(graphs):
-    weights, samples = torch.zeros(2**27, device="cuda"), [[] for _ in graphs]
+    weights, samples = torch.zeros(2**30, device="cuda"), [[] for _ in graphs]
     for _ in range(REPLAYS):
         for graph, own in zip(graphs, samples, strict=True):
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))

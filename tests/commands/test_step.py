@@ -108,4 +108,5 @@ def test_on_a_gpu_too_few_of_them_cost_only_the_allreduces(cli):
         (1, "ok"),
         (128, "unavailable"),
     }
+    assert list(run.rows.in_model_us > 0) == list(run.rows.status == "ok")
     assert "it needs 128 GPUs" in " ".join(run.stdout.split())

@@ -75,6 +75,14 @@ def test_layers_multiply_planning_counts_once_and_chunks_add_up():
     assert decode.cache_bytes == [4 * 12 * (128 + 1000) * 4 * 64 * 2 * 2]
 
 
+def test_the_time_in_a_model_counts_where_a_row_has_one(report):
+    rows = [r | {"in_model_us": r["median_us"] + 9 * (r["backend"] == "xqa")} for r in measured()]
+    decode = steps(rows)[0]
+    assert medians(decode)["xqa"] == 12 * 50 + 24 * 9 + 48 * 4
+    assert [*decode.totals] == ["triton", "vllm_triton", "xqa"]
+    assert "decode of 4 xqa 1.01 1.01 46% 35% 19% - 0.792" in report(rows)
+
+
 def test_the_best_mix_takes_a_backend_for_each_group():
     best = steps(measured())[0].best
     assert best.attention == {"window": "triton", "full": "xqa"}
@@ -147,7 +155,8 @@ def test_the_report_opens_with_the_answer(report):
     assert answer.startswith("step on H100")
     assert "2 decode of 4 0.557 0.557 window: triton, full: xqa scatter_norm, 34%" in answer
     assert "52.9 MiB" in answer and "2 first token 49.8 49.8 triton scatter_norm, 96%" in answer
-    assert "2 decode of 4 triton 0.802 0.802 15% 60% 24% 1% 0.0100" in text
+    assert "2 decode of 4 triton 0.802 0.802 15% 60% 24% 1%" in text
+    assert "Planning is in the times: triton 10.0 us to 30.0 us" in text
     assert "Not in these times: matrix products, experts and their all-to-all, linear" in text
     assert text.index("In vLLM and SGLang") < text.index("paged_decode")
 

@@ -66,12 +66,15 @@ def stage_shares(section: Section) -> Iterator[Remark]:
 def planning(section: Section) -> Iterator[Remark]:
     """What the backends must do again whenever lengths change."""
     times = [(name, time) for _, name, row in section.timed if (time := plan_time(row))]
-    spans = []
-    for name, pairs in grouped(times, lambda pair: pair[0]).items():
-        each = [time for _, time in pairs]
-        spans.append(f"{name} {fmt.span(fmt.duration(min(each)), fmt.duration(max(each)))}")
-    if spans:
-        yield Remark(f"Planning for new lengths is not in these times: {fmt.listed(spans, 6)}.")
+    if texts := spans(times):
+        yield Remark(f"Planning for new lengths is not in these times: {fmt.listed(texts, 6)}.")
+
+
+def spans(times: Sequence[tuple[str, float]]) -> list[str]:
+    """For each backend, its name and the range of its times."""
+    by_name = {k: [t for _, t in pairs] for k, pairs in grouped(times, lambda p: p[0]).items()}
+    ends = {name: map(fmt.duration, (min(each), max(each))) for name, each in by_name.items()}
+    return [f"{name} {fmt.span(*pair)}" for name, pair in ends.items()]
 
 
 def limits(section: Section) -> Iterator[Remark]:

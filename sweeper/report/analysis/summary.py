@@ -41,7 +41,8 @@ def brief(rows: Sequence[Row]) -> list[Part]:
     parts = step.parts(rows)
     others = [row for row in rows if not (parts and terms_of(row))]
     for section in sections([row for row in rows if terms_of(row)] if parts else []):
-        if remarks := [remark for remark in _failures(section) if remark.tone != "faint"]:
+        said = (r for r in _failures(section) if r.tone != "faint" and "lossy: " not in r.text)
+        if remarks := list(said):
             parts.append(Part(section.title, findings=remarks))
     return [*parts, *map(_brief, sections(others))]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from sweeper.report import formatting as fmt
-from sweeper.report.analysis import omissions
+from sweeper.report.analysis import findings, omissions
 from sweeper.report.analysis.cases import can_win
 from sweeper.report.analysis.step import engines
 from sweeper.report.analysis.step.sums import Step
@@ -23,6 +23,7 @@ def on_the_sums(steps: Sequence[Step]) -> Iterator[Remark]:
     yield from _allreduces(steps)
     yield from omissions.of_rows(_rows(steps))
     yield from map(_remark, dict.fromkeys(filter(None, map(_calls, steps))))
+    yield from _planning(steps)
     yield from _samples(steps)
     lossy = ((t, row) for row in _rows(steps) for t in row["warnings"] or () if "lossy: " in t)
     for text, pairs in grouped(lossy, lambda pair: pair[0].partition("lossy: ")[2]).items():
@@ -83,6 +84,14 @@ def _calls(step: Step) -> str | None:
     layers = fmt.setting(fmt.LAYERS, " and ".join(map(fmt.layers, calls, calls.values())))
     text = f"A step of {step.term.setting['model']} is the attention of {layers}"
     return f"{text}, each group's planning once, and two all-reduces with norms for each layer."
+
+
+def _planning(steps: Sequence[Step]) -> Iterator[Remark]:
+    totals = ((name, total) for step in steps for name, total in step.totals.items())
+    times = [(name, time) for name, total in totals for time in total.planning if time]
+    if spans := findings.spans(times):
+        hidden = "An engine may hide what the host plans behind the step before"
+        yield _remark(f"Planning is in the times: {fmt.listed(spans, 8)}. {hidden}.")
 
 
 def _samples(steps: Sequence[Step]) -> Iterator[Remark]:

@@ -24,10 +24,11 @@ class Cost(NamedTuple):
     backend: str
     calls: list[float]
     planning: list[float]
+    alone: list[float]  # the calls by their `median_us`, with no other layers between them
 
     @property
     def median(self) -> float:
-        return median(map(sum, zip(self.calls, self.planning, strict=True)))
+        return median(_added(self.calls, self.planning))
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,11 @@ class Total:
 
     @cached_property
     def by_sample(self) -> list[float]:
-        series = (one for cost in self.costs.values() for one in (cost.calls, cost.planning))
-        return list(map(sum, zip(*series, strict=True)))
+        return _added(self.planning, *(cost.calls for cost in self.costs.values()))
+
+    @property
+    def alone(self) -> list[float]:
+        return _added(self.planning, *(cost.alone for cost in self.costs.values()))
 
     @property
     def median(self) -> float:
@@ -45,7 +49,7 @@ class Total:
 
     @property
     def planning(self) -> list[float]:
-        return list(map(sum, zip(*(cost.planning for cost in self.costs.values()), strict=True)))
+        return _added(*(cost.planning for cost in self.costs.values()))
 
     @property
     def attention(self) -> dict[str, str]:
@@ -86,9 +90,7 @@ class Step:
         timed = (entry for entry in self.entries if can_win(entry.row))
         for (part, name), own in grouped(timed, lambda e: (e.term.part, e.row["backend"])).items():
             if samples := self._whole_samples(own):
-                calls = [sum(t.steps * t.calls * r["median_us"] for t, r in s) for s in samples]
-                planning = [sum(t.steps * (plan_time(r) or 0) for t, r in s) for s in samples]
-                costs[part][name] = Cost(name, calls, planning)
+                costs[part][name] = Cost(name, *map(list, zip(*map(_sums, samples), strict=True)))
         return costs
 
     @cached_property
@@ -141,6 +143,19 @@ class Step:
         samples = [by_sample.get(sample, []) for sample in range(self.term.samples)]
         is_whole = all(s and len(s) == s[0].term.shapes[s[0].term.part] for s in samples)
         return samples if is_whole else []
+
+
+def _added(*series: Sequence[float]) -> list[float]:
+    return list(map(sum, zip(*series, strict=True)))
+
+
+def _sums(sample: Sequence[Entry]) -> tuple[float, float, float]:
+    calls = planning = alone = 0.0
+    for term, row in sample:
+        calls += term.steps * term.calls * (row["in_model_us"] or row["median_us"])
+        planning += term.steps * (plan_time(row) or 0)
+        alone += term.steps * term.calls * row["median_us"]
+    return calls, planning, alone
 
 
 def steps(rows: Sequence[Row]) -> list[Step]:

@@ -46,14 +46,17 @@ class Tables:
                 middle, slowest = _times(total)
                 if totals.keys() - {name} and total.median <= least * (1 + RUN_TO_RUN):
                     middle = replace(middle, tone="good", mark="*")
-                planning = Cell(_ms(median(total.planning)) if any(total.planning) else "-")
-                yield [Cell(name), middle, slowest, *self._shares(step, total), planning]
+                alone = [Cell(_ms(median(total.alone)), "faint")] * in_model
+                yield [Cell(name), middle, slowest, *self._shares(step, total), *alone]
 
+        in_model = any(row["in_model_us"] for step in self.steps for _, row in step.attention)
         shares = [Column(part, "share") for part in (*self._parts, "planning")]
-        columns = [_text("backend"), *_TIMES, *shares, Column("planning", "ms")]
+        columns = [_text("backend"), *_TIMES, *shares, *[Column("alone", "ms")] * in_model]
         table = self._table("By attention backend", columns, lines, more_keys=1)
         marked = any(cell.mark for line in table.lines for cell in line)
-        return replace(table, legend="* the fastest, or within 2% of it" * marked)
+        legend = ["* the fastest, or within 2% of it"] * marked
+        legend += ["alone: the median with no other kernels between the layers"] * in_model
+        return replace(table, legend="   ".join(legend))
 
     def allreduces(self) -> Table:
         def lines(step: Step) -> Iterator[list[Cell]]:
@@ -94,7 +97,8 @@ class Tables:
                 yield Cell(fmt.percent(total.share(total.costs[part].calls)))
             else:
                 yield _NOT_MEASURED if part in step.costs else _BLANK
-        yield Cell(fmt.percent(total.share(total.planning)) if any(total.planning) else "-")
+        share, time = fmt.percent(total.share(total.planning)), median(total.planning)
+        yield Cell(share, detail=fmt.duration(time)) if time else Cell("-")
 
     def _table(
         self,
