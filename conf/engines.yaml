@@ -33,7 +33,7 @@ vLLM:
   - setting: --attention-backend FLASHMLA
     gpus: [9]
     backends: {mla_decode: flashmla}
-  - setting: -ac.mla_prefill_backend=FLASH_ATTN
+  - setting: --attention-config.mla_prefill_backend=FLASH_ATTN
     gpus: [9]
     backends: {prefill: flash3}
   - setting: the default

@@ -43,6 +43,11 @@ class Catalog:
         name = f"{config_path.removesuffix('.yaml')}.yaml"
         return next((Path(source.path, name) for source in sources), None)
 
+    def globbed(self, group: str) -> list[str]:
+        """What a glob may match. A step consists of other scenarios, and runs only if named."""
+        step = folders.BUILT_IN / "scenario/step.yaml"
+        return [name for name in self.names(group) if self.file(f"{group}/{name}") != step]
+
     def choose(self, group: str, name: object) -> str:
         for source in self.sources:
             for path in Path(source.path, group).glob("*.yml"):

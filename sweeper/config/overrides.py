@@ -109,7 +109,7 @@ def is_secret_key(key: str, value: object) -> bool:
 def read(word: str, catalog: Catalog) -> Override:
     key, text = key_of(word), word.partition("=")[2]
     is_group = key in GROUPS or (key not in FILE_KEYS and bool(catalog.names(key)))
-    values = _values(key, text, catalog.names(key) if is_group else [])
+    values = _values(key, text, catalog.globbed(key) if is_group else [])
     if not is_group or isinstance(values[0], dict):
         return Override(key, "++", text, values, is_group=False)
     names = dict.fromkeys(catalog.choose(key, name) for one in values for name in listed(one))

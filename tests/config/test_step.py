@@ -192,6 +192,13 @@ def test_refusals(words, said, tmp_path):
         request(f"scenario=step {words}")
 
 
+def test_a_glob_of_the_scenarios_leaves_it_out():
+    assert {job.scenario for job in plan("scenario=glob(s*) nproc=2").jobs} == {
+        "sdpa_layouts",
+        "sendrecv",
+    }
+
+
 def test_a_chunk_is_only_for_a_step():
     with pytest.raises(ConfigError, match="is for `sweeper step`"):
         plan("scenario=paged_prefill prefill_chunk=512")

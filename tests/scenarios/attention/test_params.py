@@ -26,7 +26,7 @@ def work(name, **given):
 def test_decode_counts_real_lengths_not_padded_ones():
     declared = work("paged_decode", heads=(2, 1, 4), kv_lens=[1, 3])
     assert declared.flops == 128
-    assert declared.columns == {"kv_tokens": 4}
+    assert declared.columns == {"kv_tokens": 4, "kv_bytes": 4 * 2 * 4 * 2}
     q_and_out, k_and_v, append = 2 * (2 * 2 * 4), 2 * (4 * 4), 2 * (2 * 4)
     assert declared.bytes == 2 * (q_and_out + k_and_v + append)
 

@@ -23,6 +23,8 @@ def on_the_sums(steps: Sequence[Step]) -> Iterator[Remark]:
     yield from _allreduces(steps)
     yield from omissions.of_rows(_rows(steps))
     yield from map(_remark, dict.fromkeys(filter(None, map(_calls, steps))))
+    if any(row["in_model_us"] for row in _rows(steps)):
+        yield _remark("Attention is timed after other layers' kernels, as in a model: in_model_us.")
     yield from _planning(steps)
     yield from _samples(steps)
     lossy = ((t, row) for row in _rows(steps) for t in row["warnings"] or () if "lossy: " in t)
