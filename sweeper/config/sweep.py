@@ -56,10 +56,7 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     cluster = placement.read_cluster(run.nnodes, run.rdzv_endpoint)
 
     registry = Registry(catalog)
-    resolvers = (
-        (resolve_step if one.settings.step_parts else resolve_jobs, one) for one in combinations
-    )
-    resolved = (resolve(one, registry, device, cluster, note) for resolve, one in resolvers)
+    resolved = (_resolve(one, registry, device, cluster, note) for one in combinations)
     configs = list(within_limits(chain.from_iterable(resolved)))
     _check_keys_are_used(combinations[0], configs, note)
     first, all_jobs = compositions[0], [one.job for one in configs]
@@ -74,6 +71,13 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     plan = Plan(run_id, cwd, device, run.strict, run.inline, run.parallel, launcher, jobs, cases)
     placement.check_keys(plan)
     return Sweep(plan, cluster, out, run.dry_run, list(notes), env, hydra)
+
+
+def _resolve(
+    one: Combination, registry: Registry, device: str, cluster: placement.Cluster, note: Note
+) -> list[JobConfig]:
+    resolve = resolve_step if one.settings.step_parts else resolve_jobs
+    return resolve(one, registry, device, cluster, note)
 
 
 def _secrets(combinations: Sequence[Combination], note: Note) -> dict[str, str]:
@@ -133,11 +137,8 @@ def _check_keys_are_used(first: Combination, configs: Sequence[JobConfig], note:
     for key in ("trace_column", "trace_output_column", "trace_samples"):
         if given(key) and getattr(first.settings, key) and not has_trace:
             raise ConfigError(f"{key} needs trace=FILE")
-    if (
-        given("prefill_chunk")
-        and first.settings.prefill_chunk
-        and not any(c.terms for c in configs)
-    ):
+    has_step = any(config.terms for config in configs)
+    if given("prefill_chunk") and first.settings.prefill_chunk and not has_step:
         raise ConfigError(f"prefill_chunk is for `sweeper step`, and not for {first.name}")
     if given("tp") and not any(config.job.tp for config in configs):
         raise ConfigError(f"tp splits heads, and {first.name} has none: for ranks, give nproc=")

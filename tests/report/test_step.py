@@ -76,7 +76,10 @@ def test_layers_multiply_planning_counts_once_and_chunks_add_up():
 
 
 def test_the_time_in_a_model_counts_where_a_row_has_one(report):
-    rows = [r | {"in_model_us": r["median_us"] + 9 * (r["backend"] == "xqa")} for r in measured()]
+    rows = [
+        r | {"in_model_us": r["median_us"] + (9 if r["backend"] == "xqa" else -1)}
+        for r in measured()
+    ]
     decode = steps(rows)[0]
     assert medians(decode)["xqa"] == 12 * 50 + 24 * 9 + 48 * 4
     assert [*decode.totals] == ["triton", "vllm_triton", "xqa"]

@@ -30,8 +30,8 @@ def resolve_step(
 
     entries = _entries(settings.step_parts, model)
     decode, prefill, allreduce = (Part(step, e, registry, device, cluster, note) for e in entries)
-    for key in (key for axes in whole.all_shapes() for key in axes if not decode.takes(key)):
-        raise ConfigError(f"{model.name} decodes with {decode.name}, which takes no {key}")
+    if others := [key for axes in whole.all_shapes() for key in axes if not decode.takes(key)]:
+        raise ConfigError(f"{model.name} decodes with {decode.name}, which takes no {others[0]}")
     of_decode, of_prefill, of_allreduce = _backends(decode, prefill, allreduce)
 
     configs = []
@@ -74,9 +74,7 @@ def _check(step: Combination, model: Model, cluster: Cluster) -> None:
     if settings.nproc != 1:
         raise ConfigError("a step's all-reduces run on tp ranks: give tp=, and leave nproc out")
     if settings.tp > 1 and settings.tp % cluster.nnodes:
-        raise ConfigError(
-            f"tp={settings.tp} ranks do not spread evenly over {cluster.nnodes} nodes"
-        )
+        raise ConfigError(f"tp={settings.tp} does not spread evenly over {cluster.nnodes} nodes")
 
 
 def _backends(decode: Part, prefill: Part, allreduce: Part) -> list[list[Backend]]:

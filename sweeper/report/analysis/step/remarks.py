@@ -85,7 +85,7 @@ def _calls(step: Step) -> str | None:
         return None
     layers = fmt.setting(fmt.LAYERS, " and ".join(map(fmt.layers, calls, calls.values())))
     text = f"A step of {step.term.setting['model']} is the attention of {layers}"
-    return f"{text}, each group's planning once, and two all-reduces with norms for each layer."
+    return f"{text}, each group's planning once, and above tp=1 two all-reduces and norms a layer."
 
 
 def _planning(steps: Sequence[Step]) -> Iterator[Remark]:

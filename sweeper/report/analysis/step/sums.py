@@ -152,7 +152,8 @@ def _added(*series: Sequence[float]) -> list[float]:
 def _sums(sample: Sequence[Entry]) -> tuple[float, float, float]:
     calls = planning = alone = 0.0
     for term, row in sample:
-        calls += term.steps * term.calls * (row["in_model_us"] or row["median_us"])
+        # The time in a model is a difference, and its noise must not flatter a backend.
+        calls += term.steps * term.calls * max(row["in_model_us"] or 0, row["median_us"])
         planning += term.steps * (plan_time(row) or 0)
         alone += term.steps * term.calls * row["median_us"]
     return calls, planning, alone
