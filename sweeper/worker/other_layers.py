@@ -29,8 +29,9 @@ class OtherLayers:
         ]
 
     def launch(self) -> None:
-        """It ends in an ordinary kernel, as attention follows the rotary embedding."""
-        for x, weight in self._products:
+        """Attention is followed by its output projection, and follows an elementwise kernel."""
+        y = functional.linear(*self._products[0])
+        for x, weight in self._products[1:]:
             y = functional.linear(functional.rms_norm(x, [_HIDDEN]), weight)
         functional.silu(y).mul_(y)
 

@@ -16,7 +16,7 @@ from sweeper.worker.timers import SHORTEST_US, Timer
 _MOST_PLANS, _PLANNING = 7, 0.005  # samples of a backend's planning, and their seconds
 _PLANS_IN_GRAPH = 16
 _MOST_IN_MODEL, _IN_MODEL = 21, 0.25  # pairs of samples, and their seconds
-_LAYERS_IN_GRAPH = 8
+_LAYERS_IN_GRAPH = 24
 
 
 def sample_stages(measurement: Measurement) -> dict[str, list[float]]:

@@ -23,7 +23,7 @@ from sweeper.report.rows import complete, grouped, records
 from sweeper.results.load import load
 from tests.benchmarks.sweeps import seconds
 
-CAPTURES, REPLAYS = 5, 15
+REPLAYS = 25
 MODELS = {"llama3_8b": "[triton,flash3,xqa]", "gpt_oss_20b": "[triton,vllm_triton,xqa]"}
 # The hidden size, and the MLP's. A dense MLP as wide as eight experts stands for gpt-oss's.
 WIDTHS = {"llama3_8b": (4096, 14336), "gpt_oss_20b": (2880, 8 * 2880)}
@@ -53,20 +53,15 @@ def compared(step, backend, plan):
     planning = 0 if backend == "triton" else total.planning[0]
     rows = [row for _, row in step.attention if row["backend"] == backend]
     passes = grouped(rows, lambda row: row["kv_tokens"]).values()  # a prompt has one for each chunk
-    graphs = torch.tensor([graph_us(one, plan) for one in passes]).sum(0).T
+    graphs = map(sum, zip(*(graph_us(one, plan) for one in passes), strict=True))
     cells = [step.term.setting["model"], step.term.setting["tp"], name(step), backend]
     for summed, real in zip((total.median, total.alone[0]), graphs, strict=True):
-        off = (summed - planning) / real - 1
-        spread = f"{off.median():+.1%} ({off.min():+.1%} to {off.max():+.1%})"
-        cells += [f"{(summed - planning) / 1e3:.3f}", spread]
+        cells += [f"{(summed - planning) / 1e3:.3f}", f"{(summed - planning) / real - 1:+.1%}"]
     return f"| {' | '.join(map(str, cells))} |"
 
 
 def graph_us(rows, plan):
-    """What attention adds to one pass, among the model's other kernels and alone, in each capture.
-
-    A difference of two long graphs is noisy, so there are several captures, each with new weights.
-    """
+    """What attention adds to one pass: among the model's other kernels, and alone."""
     groups = [layers_of(row, plan) for row in rows]
     layers = [layer for turn in zip(*(own for _, own in groups), strict=True) for layer in turn]
 
@@ -78,16 +73,12 @@ def graph_us(rows, plan):
             out = call() if attend else None
         return out
 
-    def one_capture():
-        in_model = [rest_of_layer(rows[0]) for _ in layers]
-        alone = [partial(torch.zeros(1, device="cuda").add_, 1)] * len(layers)
-        kinds = product([in_model, alone], [True, False])
-        graphs = [captured(partial(forward, *kind)) for kind in kinds]
-        times = list(replay_us([graph for graph, _ in graphs]))
-        assert layers[-1][0].error(graphs[2][1]) < 0.05
-        return times[0] - times[1], times[2] - times[3]
-
-    return [one_capture() for _ in range(CAPTURES)]
+    in_model = [rest_of_layer(rows[0]) for _ in layers]
+    alone = [partial(torch.zeros(1, device="cuda").add_, 1)] * len(layers)
+    graphs = [captured(partial(forward, *how)) for how in product([in_model, alone], [True, False])]
+    times = list(replay_us([graph for graph, _ in graphs]))
+    assert layers[-1][0].error(graphs[2][1]) < 0.05
+    return times[0] - times[1], times[2] - times[3]
 
 
 def rest_of_layer(row):
