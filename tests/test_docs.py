@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from sweeper.cli import main
 from sweeper.config.origins import DEFAULTS
 from sweeper.results.schema import COLUMNS
 from tests.conftest import ROOT
@@ -54,6 +55,12 @@ def test_the_example_of_a_model_plans(cli, monkeypatch):
     monkeypatch.chdir(cli.cwd)
     cases = plan("scenario=decode model=hybrid batch=1 context=8").cases
     assert [(case.layer_group, case.layer_count) for case in cases] == [("window", 20), ("full", 4)]
+
+
+def test_the_readme_shows_the_published_step(capsys):
+    shown = re.search(r"```\n(tp  step.*?)```", PAGES[0].read_text(), re.S)[1]
+    assert main(["report", str(ROOT / "outputs/reference/h100-step")]) == 0
+    assert shown in re.sub(r" +\n", "\n", capsys.readouterr().out)
 
 
 def test_the_architecture_names_files_that_exist():
