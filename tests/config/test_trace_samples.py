@@ -144,6 +144,7 @@ def test_the_outputs_can_be_named_or_left_out(sample):
     text = "ContextTokens,GeneratedTokens,answer\n5,0,1\n"
     assert {*sample(text, outputs="Answer").contexts} == {6}
     assert sample(text, outputs="none").batches(2, True) == [[5, 5]] * 5
+    assert not sample("5\n", outputs="none").has_outputs
     for wanted, said in ((None, "is 0 in every request"), ("size", "with trace_output_column=")):
         with pytest.raises(ConfigError, match=said):
             sample(text, outputs=wanted)

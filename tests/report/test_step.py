@@ -191,7 +191,8 @@ def test_an_engine_gets_the_best_that_it_can_be_set_to(report):
     assert vllm.attention == "--attention-backend TRITON_ATTN" and sglang.total is None
     text = report(rows)
     assert "--flashinfer-allreduce-fusion-backend=trtllm" in text
-    assert "may be quicker: --attention-backend FLASH_ATTN (flash3)" in text
+    assert "may be quicker: --attention-backend FLASH_ATTN (flash3, in decode and prefill)" in text
+    assert "FLASHINFER (flashinfer_fa3, in prefill)" in text
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sweeper.config.json_object import once, parse_object
 from sweeper.config.trace import blocks
 from sweeper.config.trace.blocks import Block
-from sweeper.config.trace.columns import Columns, Wanted, choose, not_found, of_prompts
+from sweeper.config.trace.columns import NO_OUTPUTS, Columns, Wanted, choose, not_found, of_prompts
 from sweeper.config.trace.lines import MAX_LINE, Line, Lines, is_filled
 from sweeper.errors import ConfigError, brief
 
@@ -174,7 +174,8 @@ def _plain_list(lines: Lines, above: list[Line], wanted: Wanted) -> tuple[Column
     is_name = len(title.split()) == 1 or _OF_THE_OUTPUT.search(title)
     if above and (wanted.prompts or is_wide or (is_name and not title.startswith("#"))):
         raise not_found(lines.path, _likely_header(above), wanted.prompts)
-    for key, column in zip(("trace_column", "trace_output_column"), wanted, strict=True):
+    outputs = None if wanted.outputs == NO_OUTPUTS else wanted.outputs
+    for key, column in ("trace_column", wanted.prompts), ("trace_output_column", outputs):
         if column is not None:
             lack = f"no header, so no column {column!r}"
             raise ConfigError(f"{lines.path} has {lack}: leave {key} out")

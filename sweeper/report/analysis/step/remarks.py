@@ -47,14 +47,20 @@ def without_total(steps: Sequence[Step]) -> Iterator[Remark]:
 
 
 def on_the_engines(steps: Sequence[Step]) -> Iterator[Remark]:
-    choices = [choice for step in steps for choice in engines.choices(step)]
     yield _remark(
         "The times are those of the backend that stands for each setting, and not of the engine. "
         "vLLM has one attention setting for both phases."
     )
-    untimed = ((c.engine, f"{s} ({n})") for c in choices for n, s in c.untimed.items())
-    for engine, pairs in grouped(untimed, lambda pair: pair[0]).items():
-        settings = _names(setting for _, setting in pairs)
+    untimed: dict[str, dict[tuple[str, str], set[str]]] = {}  # the phases of each engine's settings
+    for step in steps:
+        for choice in engines.choices(step):
+            for pair in choice.untimed.items():
+                untimed.setdefault(choice.engine, {}).setdefault(pair, set()).add(step.term.phase)
+    for engine, lacking in untimed.items():
+        settings = _names(
+            f"{setting} ({backend}, in {' and '.join(sorted(phases))})"
+            for (backend, setting), phases in lacking.items()
+        )
         yield _remark(f"These settings of {engine} lack a total, and may be quicker: {settings}.")
 
 
