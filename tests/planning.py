@@ -17,3 +17,7 @@ def plan(line):
 def write(path, text, folder, encoding="utf-8"):
     (folder / path).parent.mkdir(parents=True, exist_ok=True)
     (folder / path).write_bytes(text.encode(encoding))
+
+
+def plan_of_rerun(row):
+    return plan(row["rerun"].removeprefix("python -m sweeper "))

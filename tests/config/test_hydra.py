@@ -13,7 +13,7 @@ from sweeper import ConfigError
 from sweeper.cli import main
 from sweeper.config.folders import BUILT_IN
 from tests.conftest import ROOT
-from tests.planning import plan, request, write
+from tests.planning import plan, plan_of_rerun, request, write
 
 NIGHTLY = """\
 # @package _global_
@@ -71,7 +71,7 @@ def test_experiments_build_on_each_other_and_sweep(files):
 def test_a_row_of_an_experiment_runs_again_without_its_file(cli):
     [row] = cli.sweep("+experiment=nightly").rows.to_dict("records")
     (cli.cwd / "conf/experiment/nightly.yaml").unlink()
-    again = plan(row["rerun"].removeprefix("python -m sweeper "))
+    again = plan_of_rerun(row)
     assert list(again.points) == [row["point_id"]] and again.jobs[0].seed == 7
 
 

@@ -8,7 +8,7 @@ from sweeper.launch.folder import load_plan, save_plan
 from sweeper.launch.rows import Device, make_row
 from sweeper.results.point import Failure, PointResult
 from sweeper.results.terms import terms_of
-from tests.planning import plan, request, write
+from tests.planning import plan, plan_of_rerun, request, write
 
 
 @pytest.fixture(autouse=True)
@@ -89,9 +89,7 @@ def test_its_points_are_ordinary_ones_that_rerun(words, tmp_path):
     rows = {row["scenario"]: row for row in rows_of(words)}
     assert len(rows) == 3
     for row in rows.values():
-        assert list(plan(row["rerun"].removeprefix("python -m sweeper ")).points) == [
-            row["point_id"]
-        ]
+        assert list(plan_of_rerun(row).points) == [row["point_id"]]
 
 
 def test_its_plan_is_stored_whole(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from sweeper.launch.folder import load_plan, save_plan
 from sweeper.launch.rows import Device, make_row
 from sweeper.results.point import Failure, PointResult
-from tests.planning import plan, request, write
+from tests.planning import plan, plan_of_rerun, request, write
 
 
 @pytest.fixture(autouse=True)
@@ -149,8 +149,7 @@ def test_rerun_reproduces_its_point(line, tmp_path):
     for case in (whole.cases[0], whole.cases[-1]):
         point = list(case.points)[-1]
         result = PointResult(Failure("unavailable", ""))
-        rerun = make_row(whole, case, point, result, Device())["rerun"]
-        again = plan(rerun.removeprefix("python -m sweeper "))
+        again = plan_of_rerun(make_row(whole, case, point, result, Device()))
         assert list(again.points) == [point]
         assert again.cases[0].label == case.label
 

@@ -1,7 +1,7 @@
 """Request lengths from a trace: its first requests, or batches drawn from all of it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
@@ -23,6 +23,7 @@ class Trace:
     contexts: Lengths | None = None  # of decoding requests, where the outputs' lengths are known
     samples: int | None = None  # None for the first requests
     seed: int = 0
+    _drawn: dict[tuple[int, bool], list[list[int]]] = field(default_factory=dict)  # for many shapes
 
     @property
     def has_outputs(self) -> bool:
@@ -34,7 +35,10 @@ class Trace:
     def batches(self, size: int, decoding: bool) -> list[list[int]]:
         if self.samples is None:
             return [self.prompts[:size].tolist()]
-        return sampling.batches(self.lengths(decoding), size, self.samples, self.seed)
+        if (key := (size, decoding)) not in self._drawn:
+            lengths = self.lengths(decoding)
+            self._drawn[key] = sampling.batches(lengths, size, self.samples, self.seed)
+        return self._drawn[key]
 
 
 def first_requests(path: Path, wanted: Wanted, count: int) -> Trace:

@@ -56,8 +56,7 @@ class Lines:
         return line
 
     def rest(self) -> str:
-        text = "".join(text for _, text in self._ahead) + self._file.read(MAX_RESULT + 1)
-        self._ahead.clear()
+        text = self._file.read(MAX_RESULT + 1)
         if len(text) > MAX_RESULT:
             raise ConfigError(f"{self.path} is over the limit of {MAX_RESULT >> 20} MiB for JSON")
         return text

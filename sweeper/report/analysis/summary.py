@@ -39,12 +39,12 @@ def document(rows: Sequence[Row], shown: list[Section], notices: Sequence[str] =
 def brief(rows: Sequence[Row]) -> list[Part]:
     """What is worth a look straight after a sweep. Of a step's rows, only what went wrong."""
     parts = step.parts(rows)
-    others = [row for row in rows if not (parts and terms_of(row))]
-    for section in sections([row for row in rows if terms_of(row)] if parts else []):
+    is_summed = grouped(rows, lambda row: bool(parts and terms_of(row)))
+    for section in sections(is_summed.get(True, [])):
         said = (r for r in _failures(section) if r.tone != "faint" and "lossy: " not in r.text)
         if remarks := list(said):
             parts.append(Part(section.title, findings=remarks))
-    return [*parts, *map(_brief, sections(others))]
+    return [*parts, *map(_brief, sections(is_summed.get(False, [])))]
 
 
 def _brief(section: Section) -> Part:

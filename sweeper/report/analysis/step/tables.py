@@ -10,6 +10,7 @@ from sweeper.report.analysis.cases import distinguishing_keys
 from sweeper.report.analysis.significance import RUN_TO_RUN
 from sweeper.report.analysis.step import engines
 from sweeper.report.analysis.step.sums import Step, Total
+from sweeper.report.analysis.tables import key_cells, key_columns
 from sweeper.report.document import Cell, Column, Table
 from sweeper.results.terms import ALLREDUCES
 from sweeper.units import format_size
@@ -22,10 +23,11 @@ class Tables:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = steps
         runs = {step.entries[0].row["run_id"] for step in steps}
-        self._facets = {step: _facets(step, with_run=len(runs) > 1) for step in steps}
-        keys, common = distinguishing_keys([*self._facets.values()])
+        facets = {step: _facets(step, with_run=len(runs) > 1) for step in steps}
+        keys, common = distinguishing_keys([*facets.values()])
         self.keys = keys if "tp" in keys else [*keys, "tp"]
         self.common = tuple(pair for pair in common if pair[0] != "tp")
+        self._settings = {s: tuple((k, own.get(k)) for k in self.keys) for s, own in facets.items()}
 
     def answer(self) -> Table:
         def lines(step: Step) -> Iterator[list[Cell]]:
@@ -107,10 +109,10 @@ class Tables:
         lines_of: Callable[[Step], Iterable[list[Cell]]],
         more_keys: int = 0,
     ) -> Table:
-        keys = [Column(fmt.title(key), numeric=key == "tp") for key in self.keys] + [_text("step")]
+        keys = [*key_columns(self.keys, numeric=["tp"]), _text("step")]
         lines = [
-            [*(Cell(fmt.value(key, facets.get(key))) for key in self.keys), Cell(name(step)), *line]
-            for step, facets in self._facets.items()
+            [*key_cells(self._settings[step]), Cell(name(step)), *line]
+            for step in self.steps
             for line in lines_of(step)
         ]
         return Table(title, [*keys, *columns], lines, len(keys) + more_keys)
