@@ -101,6 +101,7 @@ class Site:
     max_bytes: int = 0  # the largest `Work.message_bytes` of the job
     seed: int = 0  # the run's; it alone decides what `prepare` may rely on, such as page tables
     draw: int = 0  # changes whenever new values are wanted
+    mode: str = "eager"  # or "graph"
 
     def generator(self, name: str, rank: int | None = None) -> torch.Generator:
         """A generator for the input `name`, in this draw, on `rank` (by default this one).
@@ -129,8 +130,8 @@ class Expected:
     # broadcasts to all but the last axis of the whole output.
     coordinates: Mapping[str, torch.Tensor] | None = None
     # The least norm that a row's error is divided by. By default a row that is zero, but for
-    # rounding, is held against the mean norm of the rows.
-    floor: float | None = None
+    # rounding, is held against the mean norm of the rows. A tensor has a value for each row.
+    floor: float | torch.Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,16 @@ class Run:
     # Where the call works in fewer bits than its inputs have, as in "rounds q to fp8". The row says
     # so, is held to the scenario's `lossy_tolerance`, and still races.
     lossy: str | None = None
+
+    # The rest is for a scenario's `drive`.
+    # What the checks run in place of `call`: the same work, with what it needs before it or in its
+    # midst, as a backward pass needs the forward pass. It is never timed.
+    checked: Callable[[], Any] | None = None
+    # The stage that runs while the others do. The row gets `<name>_hidden_pct`.
+    background: str | None = None
+    # The parts of `call`, if in each the ranks work in pairs: this rank's peer, or None where it
+    # has none, and its work. Each is also timed by itself, for `link_us`.
+    rounds: Sequence[tuple[int | None, Callable[[], Any]]] = ()
 
     def __call__(self) -> Any:
         return self.call()

@@ -5,7 +5,7 @@ flash2:
     paged_decode: sweeper.scenarios.backends.flash:paged_decode
     paged_prefill: sweeper.scenarios.backends.flash:paged_prefill
   options: {version: 2}
-  accepts: [window, softcap, scale, kv_len]
+  accepts: [window, softcap, scale, kv_len, lse]
   device: gpu
   imports: flash_attn.flash_attn_interface
   package: flash-attn
@@ -18,7 +18,7 @@ flash3: &flash3
     paged_prefill: sweeper.scenarios.backends.flash:paged_prefill
     mla_decode: sweeper.scenarios.backends.flash:mla_decode
   options: {version: 3}
-  accepts: [window, chunk, softcap, scale, kv_dtype, v_head_dim, kv_len]
+  accepts: [window, chunk, softcap, scale, kv_dtype, v_head_dim, kv_len, lse]
   device: nvidia
   imports: flash_attn_interface
   package: flash-attn-3
@@ -37,7 +37,7 @@ flash4:
     paged_decode: sweeper.scenarios.backends.flash:paged_decode
     paged_prefill: sweeper.scenarios.backends.flash:paged_prefill
   options: {version: 4}
-  accepts: [window, chunk, softcap, sinks, scale, kv_dtype, v_head_dim, kv_len]
+  accepts: [window, chunk, softcap, sinks, scale, kv_dtype, v_head_dim, kv_len, lse]
   device: nvidia
   imports: flash_attn.cute
   package: flash-attn-4

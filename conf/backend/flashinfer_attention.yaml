@@ -5,7 +5,7 @@ flashinfer: &flashinfer
     paged_decode: sweeper.scenarios.backends.flashinfer_attention:paged_decode
     paged_prefill: sweeper.scenarios.backends.flashinfer_attention:paged_prefill
     mla_decode: sweeper.scenarios.backends.flashinfer_mla:mla_decode
-  accepts: [window, softcap, sinks, scale, kv_dtype, v_head_dim, kv_len]
+  accepts: [window, softcap, sinks, scale, kv_dtype, v_head_dim, kv_len, lse]
   device: nvidia
   imports: flashinfer
   package: flashinfer-python

@@ -20,6 +20,8 @@ from .rows import Rows, batched, coordinates, dense_rows, paged_rows
 P = TypeVar("P", bound=Problem)
 Values = Callable[[Problem, Site, Sequence[int]], EqualScores]
 
+LARGE_SCORES, PAST_THE_CAP = "large scores", "scores past the cap"
+
 # Sound code rounds the outputs of its splits to 16 bits: XQA is off by 0.09 at 128k keys. A lost
 # key or row scores 1 or more.
 _TOLERANCES = {"bf16": 0.25, "fp16": 0.25, "fp32": 0.005}
@@ -43,12 +45,12 @@ class Layout(Generic[P]):
         for part in range(0, LargeScores.PARTS, shape.q_heads):
             values = partial(LargeScores, first_part=part)
             fault = "a softmax with no running maximum, a fixed one, or each tile's own"
-            made.append(self._set(shape, "large scores", values, fault))
+            made.append(self._set(shape, LARGE_SCORES, values, fault))
         fault = "that a row reads another's q, or a key another's k"
         made.append(self._set(shape, "keys picked by score", PickedKeys, fault))
         if shape.params.get("softcap"):
             fault = "that the soft cap is left out, has another value, or comes before the scale"
-            made.append(self._set(shape, "scores past the cap", ScoresPastTheCap, fault))
+            made.append(self._set(shape, PAST_THE_CAP, ScoresPastTheCap, fault))
         return made
 
     def _set(self, shape: Shape, name: str, values: Values, suggests: str) -> InputSet[P]:

@@ -9,7 +9,7 @@ to divide it by the cache's scale, and round it.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -49,6 +49,8 @@ class DenseProblem(Problem):
     k: Tensor  # [B,Skv,Hkv,D]
     v: Tensor  # [B,Skv,Hkv,Dv]
     causal: bool
+    # The call returns (out, lse): the natural log-sum-exp of each row's scores, fp32 [B,Hq,Sq].
+    return_lse: bool = field(default=False, kw_only=True)
 
     @property
     def kv(self) -> tuple[Tensor, Tensor]:

@@ -52,9 +52,9 @@ def attend(q: Tensor, blocks: Iterable[Block], problem: Problem) -> Tensor:
     return (out / row_sum).view(batch, q_heads, rows, -1).transpose(1, 2)
 
 
-def attend_dense(problem: DenseProblem, rows: Tensor) -> Tensor:
+def attend_dense(problem: DenseProblem, rows: Tensor, places: Rows | None = None) -> Tensor:
     """The output [B,R,Hq,Dv] of the query tokens `rows` [R]."""
-    q, last = problem.q, dense_rows(problem).last[None, rows]
+    q, last = problem.q, (places or dense_rows(problem)).last[None, rows]
     start = problem.k.shape[1] - problem.keys_seen(q.shape[1], problem.k.shape[1])
     k, v = problem.k[:, start:], problem.v[:, start:]
     positions = torch.arange(start, problem.k.shape[1], device=q.device)[None]
@@ -68,11 +68,12 @@ def attend_dense(problem: DenseProblem, rows: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def dense_reference(problem: DenseProblem, site: Site) -> Expected:
-    batch, queries = problem.q.shape[:2]
+def dense_reference(problem: DenseProblem, site: Site, places: Rows | None = None) -> Expected:
+    """`places` is for queries that are not the last tokens of their requests."""
+    (batch, queries), places = problem.q.shape[:2], places or dense_rows(problem)
     count = min(queries, _rows_to_check(batch, batch * problem.k.shape[1]))
     rows = sample_rows(torch.tensor([queries], device=site.device), count, site)[0]
-    return _expected(attend_dense(problem, rows), problem, dense_rows(problem), (slice(None), rows))
+    return _expected(attend_dense(problem, rows, places), problem, places, (slice(None), rows))
 
 
 def appending_reference(problem: AppendingProblem, site: Site) -> Expected:

@@ -34,7 +34,7 @@ def steer(
 ) -> None:
     """Steer q in place. `k_at(request, position)` is [...,Hkv,D], or the last key if past it."""
     q = batched(problem.q)
-    q_heads, dim = q.shape[-2:]
+    q_heads = q.shape[-2]
     kv_head = torch.arange(q_heads, device=q.device) // (q_heads // problem.kv_heads)
     for tokens in chunks(q.shape[1], q[:, 0].numel(), q.device):
         part = rows.part(tokens)
@@ -45,18 +45,38 @@ def steer(
         for turn, (position, score) in enumerate(targets):
             steered = slice((turn - bool(draw)) % 3, None, 3)  # so that a lone head meets both ends
             heads, keys = q[:, tokens, steered], k_at(part.request[..., 0], position[..., 0])
-            key = keys.index_select(-2, kv_head[steered]).float()
-            wanted = score.clamp(max=_top_score(dim)) / problem.scale
-            lacking = wanted - (heads * key).sum(-1, keepdim=True)
-            # A narrow head's key can be near zero, and would need a huge query.
-            heads.addcmul_(key, lacking / key.square().sum(-1, keepdim=True).clamp(min=dim / 2))
+            _turn(heads, keys.index_select(-2, kv_head[steered]), score, problem.scale)
 
 
-def steer_dense(problem: DenseProblem, draw: int) -> None:
+def steer_dense(problem: DenseProblem, draw: int, rows: Rows | None = None) -> None:
     def k_at(request: Tensor, position: Tensor) -> Tensor:
         return problem.k[request, position.clamp(max=problem.k.shape[1] - 1)]
 
-    steer(problem, dense_rows(problem), k_at, problem.causal, draw)
+    steer(problem, rows or dense_rows(problem), k_at, problem.causal, draw)
+
+
+def steer_at_random(problem: DenseProblem, site: Site) -> None:
+    """Turn each query to any key that it sees. Where all see all, a head's are all different."""
+    q, rows = problem.q, dense_rows(problem)
+    order = torch.randperm(
+        max(q.shape[1], problem.k.shape[1]), generator=site.generator("keys"), device=q.device
+    )
+    head = torch.arange(q.shape[2], device=q.device)
+    kv_head = head // (len(head) // problem.kv_heads)
+    for tokens in chunks(q.shape[1], q[:, 0].numel(), q.device):
+        part = rows.part(tokens)
+        drawn = order[(part.token + order[head % len(order)]) % len(order)]
+        position = part.first + drawn % part.visible
+        score = part.visible.float().log()[..., None] + 1
+        _turn(q[:, tokens], problem.k[part.request, position, kv_head], score, problem.scale)
+
+
+def _turn(q: Tensor, key: Tensor, score: Tensor, scale: float) -> None:
+    """Add as much of `key` to `q` as it takes for `score`."""
+    dim, key = q.shape[-1], key.float()
+    lacking = score.clamp(max=_top_score(dim)) / scale - (q * key).sum(-1, keepdim=True)
+    # A narrow head's key can be near zero, and would need a huge query.
+    q.addcmul_(key, lacking / key.square().sum(-1, keepdim=True).clamp(min=dim / 2))
 
 
 def draw_sinks(q_heads: int, keys: int, spread: float, site: Site) -> Tensor:

@@ -35,6 +35,21 @@ def dense_work(shape: Shape, batch: int, queries: int, keys: int, causal: bool) 
     )
 
 
+def backward_work(shape: Shape, batch: int, queries: int, keys: int, causal: bool) -> Work:
+    """Five products for the forward's two. Each tensor has its gradient, and a row its lse."""
+    forward, lse = (
+        dense_work(shape, batch, queries, keys, causal),
+        4 * batch * queries * shape.q_heads,
+    )
+    seen = batch * pairs(queries, keys, causal, Variant.of(shape))
+    return Work(
+        flops=seen * 2 * shape.q_heads * (3 * shape.head_dim + 2 * shape.v_head_dim),
+        bytes=2 * (forward.bytes or 0) + lse,
+        memory=6 * forward.footprint,  # with the check's forward pass, and its reference in fp32
+        columns=forward.columns,
+    )
+
+
 def paged_work(
     shape: Shape, q_lens: Sequence[int], appended: int = 0, v_in_k: bool = False
 ) -> Work:

@@ -18,7 +18,7 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
     dtype = p.q.dtype if p.q.is_cuda else torch.float32  # a CPU has no quick 16-bit products
     positions = torch.arange(keys, device=p.q.device)
 
-    def attend(rows: slice, k: Tensor, v: Tensor) -> Tensor:
+    def attend(rows: slice, k: Tensor, v: Tensor, lses: list[Tensor]) -> Tensor:
         own = slice(keys - queries + rows.start, keys - queries + rows.stop)
         is_masked = p.causal or p.is_local
         seen = slice(p.first_key(own.start), own.stop) if is_masked else slice(None)
@@ -32,14 +32,18 @@ def plan(p: DenseProblem, mask: Tensor | None = None) -> Run:
             scores += mask[:, :, rows]
         weights = scores.softmax(-1).to(dtype).view_as(products)
         out = (weights @ v[:, seen]).view(*scores.shape[:-1], -1)
+        if p.return_lse:
+            lses.append(scores.logsumexp(-1))
         if p.sinks is not None:
             out = out * torch.sigmoid(scores.logsumexp(-1) - p.sinks[:, None])[..., None]
         return out.transpose(1, 2).to(p.q.dtype)
 
-    def call() -> Tensor:
+    def call() -> Tensor | tuple[Tensor, Tensor]:
         k, v = (x.transpose(1, 2).flatten(0, 1).to(dtype) for x in p.kv)
-        parts = [attend(rows, k, v) for rows in chunks(queries, batch * q_heads * keys, k.device)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        blocks, lses = chunks(queries, batch * q_heads * keys, k.device), list[Tensor]()
+        parts = [attend(rows, k, v, lses) for rows in blocks]
+        out = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        return (out, torch.cat(lses, dim=2)) if p.return_lse else out
 
     return Run(call, detail="matmul and softmax")
 

@@ -38,7 +38,10 @@ Plan = Callable[[], Tensor]
 def dense(p: DenseProblem, version: int, num_splits: int = 0) -> Run:
     flash, options = _library(p, version), flash_variants.keywords(p, version)
     options |= {"causal": p.causal or p.is_local, **_splits(version, num_splits)}
-    if p.q.shape[1] == 1 and version < 4:  # the entry point made for decoding
+    if p.return_lse:
+        options["return_lse" if version == 4 else "return_attn_probs"] = True
+        return Run(lambda: flash.flash_attn_func(p.q, p.k, p.v, **options)[:2])
+    if p.q.shape[1] == 1 and version < 4 and not p.q.requires_grad:  # made for decoding
         return Run(partial(_call, flash.flash_attn_with_kvcache, p.q, p.k, p.v, **options))
     return Run(partial(_call, flash.flash_attn_func, p.q, p.k, p.v, **options))
 

@@ -69,7 +69,7 @@ def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> 
 
     _check(p, backend, tensor_cores)
     batch, queries = p.q.shape[:2]
-    if queries == 1 and not _only_prefill_serves(p):
+    if queries == 1 and not _only_prefill_serves(p) and not p.return_lse:
         return _dense_decode(p, backend, tensor_cores)
     require(tensor_cores, "its CUDA-core kernel only decodes")
     sizes = (arange(batch + 1, p.q) * p.k.shape[1], *_heads(p))
@@ -80,9 +80,13 @@ def dense(p: DenseProblem, backend: str = "auto", tensor_cores: bool = True) -> 
     out, sinks = empty_output(p), flashinfer_sinks.arguments(p)
     packed_out = out.flatten(0, 1)
 
-    def call() -> Tensor:
-        wrapper.run(p.q.flatten(0, 1), p.k.flatten(0, 1), p.v.flatten(0, 1), *sinks, out=packed_out)
-        return out
+    def call() -> Tensor | tuple[Tensor, Tensor]:
+        packed = (x.flatten(0, 1) for x in (p.q, p.k, p.v))
+        if not p.return_lse:
+            wrapper.run(*packed, *sinks, out=packed_out)
+            return out
+        _, lse = wrapper.run(*packed, *sinks, out=packed_out, return_lse=True)  # in base 2
+        return out, lse.mul_(math.log(2)).view(out.shape[:-1]).mT
 
     return Run(call, detail=detail, plan=plan)
 

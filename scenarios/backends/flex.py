@@ -50,7 +50,12 @@ def dense(p: DenseProblem, mode: str | None = None) -> Run:
         # outgrow a block of the mask.
         options["kernel_options"] = {"BACKEND": "TRITON"}
     attend = _compiled(mode)
-    return Run(lambda: attend(q, k, v, p.sinks, **options).transpose(1, 2), plan=plan)
+
+    def call() -> Tensor | tuple[Tensor, Tensor | None]:
+        out, lse = attend(q, k, v, p.sinks, p.return_lse, **options)
+        return (out.transpose(1, 2), lse) if p.return_lse else out.transpose(1, 2)
+
+    return Run(call, plan=plan)
 
 
 def causal_mask(
@@ -86,16 +91,20 @@ def causal_mask(
     )
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, **options: Any) -> Tensor:
+def _attend(
+    q: Tensor, k: Tensor, v: Tensor, sinks: Tensor | None, with_lse: bool, **options: Any
+) -> tuple[Tensor, Tensor | None]:
     from torch.nn.attention.flex_attention import AuxRequest, flex_attention
 
-    if sinks is None:
-        return cast(Tensor, flex_attention(q, k, v, **options))
+    if sinks is None and not with_lse:
+        return cast(Tensor, flex_attention(q, k, v, **options)), None
     out, aux = flex_attention(q, k, v, return_aux=AuxRequest(lse=True), **options)
+    if sinks is None:
+        return out, aux.lse
     share_of_keys = torch.sigmoid(cast(Tensor, aux.lse) - sinks[:, None])
-    return (share_of_keys[..., None] * out).to(q.dtype)
+    return (share_of_keys[..., None] * out).to(q.dtype), None
 
 
 @cache
-def _compiled(mode: str | None) -> Callable[..., Tensor]:
+def _compiled(mode: str | None) -> Callable[..., tuple[Tensor, Tensor | None]]:
     return torch.compile(_attend, dynamic=False, fullgraph=True, mode=mode)

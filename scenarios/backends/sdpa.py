@@ -95,6 +95,8 @@ def plan(
     """
     if needs_eager(problem):
         return eager.plan(problem, mask)
+    if problem.return_lse:
+        return _with_lse(problem, choice)
     q, k, v = (x.transpose(1, 2) for x in (problem.q, problem.k, problem.v))  # [B,H,S,D]
     queries, end = q.shape[2], k.shape[2]
     keys = problem.keys_seen(queries, end)
@@ -132,6 +134,29 @@ def plan(
     with choice():
         kernel = _chosen_kernel(q, k, v, options)
     return Run(call, detail=kernel + ", folded" * fold + ", masked" * (mask is not None))
+
+
+def _with_lse(p: DenseProblem, choice: Choice) -> Run:
+    """SDPA keeps the log-sum-exp to itself, so this calls the operator that it would choose.
+
+    Torch's own ring attention does the same.
+    """
+    q, k, v = (x.transpose(1, 2) for x in (p.q, p.k, p.v))
+    causal, queries = p.causal and q.shape[2] > 1, q.shape[2]
+    with choice():
+        options = {"is_causal": causal, "enable_gqa": q.shape[1] > k.shape[1]}
+        kernel = _chosen_kernel(q, k, v, options)
+    if kernel == "math" or q.shape[-1] % 8:
+        return eager.plan(p)
+    name = f"_scaled_dot_product_{kernel}_attention{'' if q.is_cuda else '_for_cpu'}"
+    arguments = (q, k, v) if kernel == "flash" else (q, k, v, None, True)  # no bias; keep the lse
+    operator = partial(getattr(torch.ops.aten, name), *arguments, is_causal=causal, scale=p.scale)
+
+    def call() -> tuple[Tensor, Tensor]:
+        out, lse, *_ = operator()
+        return out.transpose(1, 2), lse.flatten(2)[..., :queries]  # the kernels pad it differently
+
+    return Run(call, detail=kernel)
 
 
 def _flash_bottom_right(q: Tensor, k: Tensor, v: Tensor, problem: DenseProblem) -> Tensor:

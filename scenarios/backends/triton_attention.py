@@ -49,9 +49,10 @@ def dense(p: DenseProblem, **options: int) -> Run:
 
     variant = variant_of(p)
     del variant["k_scale"], variant["v_scale"]
-    if p.q.shape[1] == 1:
+    if p.q.shape[1] == 1 and not p.return_lse:
         return _planned(plan_decode, p.q, p.k, p.v, **variant, **options)
-    return _planned(plan_prefill, p.q, p.k, p.v, p.causal or p.is_local, **variant, **options)
+    inputs = p.q, p.k, p.v, p.causal or p.is_local
+    return _planned(plan_prefill, *inputs, return_lse=p.return_lse, **variant, **options)
 
 
 @_with_options
@@ -86,4 +87,6 @@ def _planned(make: Callable[..., "Plan"], *inputs: Tensor | bool, **options: Any
         raise Unsupported(str(error)) from error
     is_fp8 = any(isinstance(x, Tensor) and x.dtype == float8_e4m3fn for x in inputs)
     detail = f"{plan.path}, q not rounded to fp8" if is_fp8 else plan.path
-    return Run(plan, detail=detail, plan=plan.schedule, plan_on_device=True)
+    lse = None if plan.lse is None else plan.lse.mT
+    call = plan if lse is None else lambda: (plan(), lse)
+    return Run(call, detail=detail, plan=plan.schedule, plan_on_device=True)

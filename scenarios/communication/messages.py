@@ -1,6 +1,7 @@
 """The plain collectives' common part: one `size`, and messages of small integers."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -47,23 +48,19 @@ def collective(
         factor = bus_factor(interface, shape.world_size)
         return Work(message_bytes=shape["size"], bus_factor=factor, memory=2 * shape["size"])
 
-    def allocate(site: Site) -> CollectiveProblem:
-        x = torch.empty(sent(site.shape), dtype=site.dtype, device=site.device)
-        return CollectiveProblem(x, *groups(site), site.max_bytes)
-
     return Scenario(
         interface=interface,
         params={"size": Param("bytes", size, required=True)},
-        resolve=lambda shape: {"size": _true_size(shape, shape.world_size if in_shares else 1)},
+        resolve=lambda shape: {"size": true_size(shape, shape.world_size if in_shares else 1)},
         work=work,
-        allocate=allocate,
-        fill=_fill,
+        allocate=partial(allocate, sent=sent),
+        fill=fill,
         reference=lambda _, site: Expected(result(site), exact=True),
         overwrites=("x",),
     )
 
 
-def _true_size(shape: Shape, shares: int) -> int:
+def true_size(shape: Shape, shares: int) -> int:
     """`size`; where that gives no equal shares, each is rounded down as nccl-tests does it."""
     size, element = int(shape["size"]), shape.element_size
     if size % element:
@@ -82,7 +79,12 @@ def _true_size(shape: Shape, shares: int) -> int:
     return size - size % step
 
 
-def _fill(problem: CollectiveProblem, site: Site) -> None:
+def allocate(site: Site, sent: Callable[[Shape], int] = elements) -> CollectiveProblem:
+    x = torch.empty(sent(site.shape), dtype=site.dtype, device=site.device)
+    return CollectiveProblem(x, *groups(site), site.max_bytes)
+
+
+def fill(problem: CollectiveProblem, site: Site) -> None:
     tile(problem.x, _integers(site, site.rank))
 
 

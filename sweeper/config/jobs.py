@@ -18,7 +18,7 @@ from sweeper.config.shapes import ShapeReader
 from sweeper.contract import Scenario
 from sweeper.errors import ConfigError
 from sweeper.masking import is_secret
-from sweeper.plan.build import JobConfig, Layers, Note
+from sweeper.plan.build import JobConfig, Note
 from sweeper.plan.plan import GEOMETRY, Job, Timing
 
 _FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
@@ -35,10 +35,7 @@ def resolve_jobs(
     combination: Combination, registry: Registry, device: str, cluster: Cluster, note: Note
 ) -> list[JobConfig]:
     settings, scenario = combination.settings, combination.scenario
-    model, parts = model_of(combination, registry.catalog), [(dict[str, Any](), [Layers()])]
-    if model:
-        parts = layers.by_geometry(model, combination, registry.catalog, note)
-    left_out = LeftOut(model, combination) if model and layers.uses_layers(combination) else None
+    model = model_of(combination, registry.catalog)
 
     reader = ShapeReader(combination, device, note)
     shapes = list({repr(axes): axes for axes in reader.listed()}.values())
@@ -70,12 +67,23 @@ def resolve_jobs(
         check_only=settings.check_only,
         rerun=rerun_words(combination, registry.catalog, device, cluster),
     )
-    config = JobConfig(job, scenario, shapes, reader.swept, None, labels, [], left_out)
+    config = JobConfig(job, scenario, shapes, reader.swept, None, labels)
     if trace := reader.trace(config.all_shapes(), registry.catalog):
         job = replace(job, trace=settings.trace, trace_hash=trace.digest)
+    config = replace(config, job=job, trace=trace)
+    return for_each_geometry(config, model, combination, registry.catalog, note)
+
+
+def for_each_geometry(
+    config: JobConfig, model: Model | None, combination: Combination, catalog: Catalog, note: Note
+) -> list[JobConfig]:
+    """`config`, with each geometry of the model and the layer groups that have it."""
+    if model is None:
+        return [config]
+    left_out = LeftOut(model, combination) if layers.uses_layers(combination) else None
     return [
-        replace(config, job=replace(job, geometry=geometry), trace=trace, layers=groups)
-        for geometry, groups in parts
+        replace(config, job=replace(config.job, geometry=one), layers=groups, left_out=left_out)
+        for one, groups in layers.by_geometry(model, combination, catalog, note)
     ]
 
 
@@ -106,8 +114,8 @@ def model_of(combination: Combination, catalog: Catalog) -> Model | None:
 
 def _timing(combination: Combination, preset: str | None) -> Timing:
     """The `small` preset gives up early on its precision, unless the user has set the rule."""
-    levels = {k: o.level for k, o in combination.composition.origins.items() if "timing." in k}
-    levels = {key: level for key, level in levels.items() if key not in _CLOCKS}
+    origins = combination.composition.origins
+    levels = {k: origins[k].level for k in origins.keys() - _CLOCKS if "timing." in k}
     has_own_rule = Level.SCENARIO in levels.values() or levels.keys() & _RULE
     enough_time = _FIRST_TRY if preset == "small" and not has_own_rule else None
     return Timing(**combination.settings.timing.model_dump(), enough_time=enough_time)

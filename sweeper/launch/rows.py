@@ -8,7 +8,7 @@ from statistics import median
 
 from sweeper.config.overrides import literal
 from sweeper.plan.plan import Case, Job, Plan
-from sweeper.results.point import PointResult, Provenance
+from sweeper.results.point import PointResult, Provenance, Times
 from sweeper.results.schema import COLUMNS, SCHEMA_VERSION, Row
 from sweeper.results.stats import rates, summarise
 
@@ -59,10 +59,7 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
     if failure or not (times := result.times):
         return row
 
-    row |= summarise(times.samples_us) | vars(times) | {"stages": list(times.stages) or None}
-    for stage, samples in times.stages.items():
-        figures = {"us": median(samples), "min_us": min(samples), "max_us": max(samples)}
-        row |= {f"{stage}_{name}": figure for name, figure in figures.items()}
+    row |= _time_columns(times)
     if backend.exact_options is not None:  # a sparse backend skips part of the work
         work = replace(work, flops=None, bytes=None)
     row |= rates(work, row["median_us"], *map(device.ceilings.get, ("copy", case.dtype)))
@@ -73,6 +70,19 @@ def make_row(plan: Plan, case: Case, point: str, result: PointResult, device: De
     if case.l2 == "cold" and (row["roofline_pct"] or 0) > 115:
         warnings.append("it beats the device's measured ceiling by over 15%: is all the work done?")
     return row
+
+
+def _time_columns(times: Times) -> Row:
+    row: Row = {name: value for name, value in vars(times).items() if name in COLUMNS}
+    row |= summarise(times.samples_us) | {"stages": list(times.stages) or None}
+    for stage, samples in times.stages.items():
+        figures = {"us": median(samples), "min_us": min(samples), "max_us": max(samples)}
+        row |= {f"{stage}_{name}": figure for name, figure in figures.items()}
+    if times.background:
+        saved = sum(map(median, times.stages.values())) - row["median_us"]
+        share = saved / median(times.stages[times.background])
+        row[f"{times.background}_hidden_pct"] = 100 * min(max(share, 0.0), 1.0)
+    return row | (vars(times.links) if times.links else {})
 
 
 def _rerun(job: Job, case: Case, backend: str) -> str:

@@ -50,9 +50,9 @@ class JobConfig:
     swept: Axes  # parameters that replace the shapes' own: for each, an axis for each Hydra job
     trace: Trace | None
     labels: set[str]  # of the listed shapes, also those that `only` left out
-    layers: Sequence[Layers]
+    layers: Sequence[Layers] = (Layers(),)
     # What a case leaves out of its model, by the names of its groups and its given parameters.
-    left_out: Callable[[Sequence[str], Mapping[str, Any]], Sequence[str]] | None
+    left_out: Callable[[Sequence[str], Mapping[str, Any]], Sequence[str]] | None = None
     terms: Sequence[Term] = ()  # in a step, that of each shape
 
     @cached_property

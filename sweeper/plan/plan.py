@@ -115,6 +115,10 @@ class Case:
     calls: int | None = None
     terms: str | None = None
 
+    @property
+    def is_collective(self) -> bool:
+        return self.work.message_bytes is not None
+
     def shape(self, job: Job) -> Shape:
         return job.shape(self.params, self.dtype)
 
@@ -125,7 +129,7 @@ class Case:
 
     def overlaps(self, job: Job) -> bool:
         """Whether its calls are timed back to back. Collectives always are, as in nccl-tests."""
-        return job.timing.overlap or self.work.message_bytes is not None
+        return job.timing.overlap or self.is_collective
 
     def without(self, done: Collection[str]) -> Self:
         left = {point: place for point, place in self.points.items() if point not in done}

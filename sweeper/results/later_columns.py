@@ -11,8 +11,10 @@ _RELEASE_0_1 = re.compile(r"0\.1(\.|$)")
 # Beside a scenario's own values of another type, the flags are stored as text.
 _FLAGS = {"True": True, "False": False}
 MODEL_COLUMNS = {"v_head_dim": int, "layer_group": str, "layer_count": int, "left_out": list}
-PLANNED_COLUMNS = MODEL_COLUMNS | {"trace": str, "trace_hash": str}
-PLANNED_COLUMNS |= {"phase": str, "calls": int, "terms": str}
+LATER_COLUMNS = MODEL_COLUMNS | {"trace": str, "trace_hash": str}
+LATER_COLUMNS |= {"phase": str, "calls": int, "terms": str}
+LATER_COLUMNS |= dict.fromkeys(["link_us", "link_min_us", "host_by_rank"], list)
+LATER_COLUMNS |= dict.fromkeys(["gpu_uuid_by_rank", "pci_address_by_rank"], list)
 
 
 def overlapped(row: Mapping[str, Any]) -> bool | None:
@@ -36,9 +38,9 @@ def plan_time(row: Mapping[str, Any]) -> float | None:
 
 
 def later_column(row: Mapping[str, Any], name: str) -> Any:
-    """One of PLANNED_COLUMNS, or None where it is a parameter or column of the scenario's."""
+    """One of LATER_COLUMNS, or None where it is a parameter or column of the scenario's."""
     content = row.get(name)
-    if not isinstance(content, PLANNED_COLUMNS[name]) or name in (row.get("parameters") or ()):
+    if not isinstance(content, LATER_COLUMNS[name]) or name in (row.get("parameters") or ()):
         return None
     return None if _is_of_0_1(row) else content
 

@@ -30,12 +30,22 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Links:
+    """[rank][peer]: the time of that pair's round on that rank. Each field is a column."""
+
+    link_us: list[list[float | None]]
+    link_min_us: list[list[float | None]]
+
+
+@dataclass(frozen=True)
 class Times:
     samples_us: list[float]  # each is the slowest rank's
     median_us_by_rank: list[float]
     warmup: int
     iterations: int
     stages: dict[str, list[float]]  # the samples of each
+    background: str | None = None  # the stage that runs while the others do
+    links: Links | None = None
 
 
 @dataclass
@@ -73,3 +83,6 @@ class Provenance:
     cudnn_version: str | None = None
     nccl_version: str | None = None
     driver_version: str | None = None
+    host_by_rank: list[str] | None = None
+    gpu_uuid_by_rank: list[str] | None = None
+    pci_address_by_rank: list[str] | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sweeper.results.later_columns import PLANNED_COLUMNS, with_overlap
+from sweeper.results.later_columns import LATER_COLUMNS, with_overlap
 
 SCHEMA_VERSION = 1
 
@@ -52,6 +52,7 @@ _AFTER_PARAMETERS = {
     "overlap": pa.bool_(),
     **_columns(_REAL, "plan_us in_model_us"),
     "stages": pa.list_(_TEXT),  # each has the columns <stage>_us, <stage>_min_us, <stage>_max_us
+    **_columns(pa.list_(pa.list_(_REAL)), "link_us link_min_us"),
     "flops": _REAL,
     "bytes": _INT,
     **_columns(_REAL, "tflops gb_s algbw_gb_s busbw_gb_s roofline_pct ceiling_gb_s ceiling_tflops"),
@@ -63,6 +64,7 @@ _AFTER_PARAMETERS = {
     "kernels": pa.list_(_TEXT),
     **_columns(_TEXT, "backend_detail device device_name compute_capability"),
     "sm_clock_mhz": _INT,
+    **_columns(pa.list_(_TEXT), "host_by_rank gpu_uuid_by_rank pci_address_by_rank"),
     **_columns(_TEXT, "sweeper_version torch_version cuda_version rocm_version cudnn_version"),
     **_columns(_TEXT, "nccl_version driver_version backend_version worker_env"),
     **_columns(_TIME, "started_at ended_at"),
@@ -71,7 +73,7 @@ _AFTER_PARAMETERS = {
 }
 COLUMNS = _BEFORE_PARAMETERS | _AFTER_PARAMETERS
 # Release 0.1 left these names to scenarios. One that uses them keeps its own values, of any type.
-_ADDED_LATER = {"overlap", "plan_us", "in_model_us", "checked_calls", *PLANNED_COLUMNS}
+_ADDED_LATER = {"overlap", "plan_us", "in_model_us", "checked_calls", *LATER_COLUMNS}
 RESERVED = COLUMNS.keys() - _ADDED_LATER
 
 

@@ -4,6 +4,7 @@ import importlib
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -81,6 +82,8 @@ class LoadedBackend:
             if not callable(made):
                 kind = type(made).__name__
                 raise TypeError(f"prepare must return or yield the function to time, not {kind}")
+            if isinstance(made, Run) and made.checked:
+                raise TypeError("a backend is checked on the call that is timed: leave checked out")
             return made if isinstance(made, Run) else Run(made)
 
         def prepare_all() -> list[Run]:
@@ -91,6 +94,10 @@ class LoadedBackend:
 
     def close(self) -> None:
         self.isolation.run(self._cleanups.close)
+
+
+def as_checked(run: Run) -> Run:
+    return replace(run, call=run.checked) if run.checked else run
 
 
 def why_unavailable(backend: Backend, on_gpu: bool) -> str | None:

@@ -74,6 +74,7 @@ class CaseContext:
             cpu_group=self.ranks.cpu_group,
             max_bytes=self.job.max_bytes,
             seed=self.job.seed,
+            mode=self.case.mode,
         )
 
     @cached_property

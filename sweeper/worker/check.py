@@ -122,7 +122,9 @@ def _measure(output: Tensor, right: Expected, tolerance: float) -> tuple[Errors,
     return Errors(float(by_row.max()), tolerance, max_abs_error, min(cosine, 1.0), fraction), by_row
 
 
-def _floored(norms: Tensor, floor: float | None) -> Tensor:
+def _floored(norms: Tensor, floor: float | Tensor | None) -> Tensor:
+    if isinstance(floor, Tensor):
+        return norms.maximum(floor.flatten()).clamp_min(torch.finfo(norms.dtype).tiny)
     if floor is None:
         mean = norms.mean()
         norms = torch.where(norms < _ZERO * mean, mean, norms)

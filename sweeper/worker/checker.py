@@ -12,7 +12,7 @@ from sweeper.contract import Expected, InputSet, Site
 from sweeper.errors import Unsupported
 from sweeper.results.point import Errors
 from sweeper.worker import check, evidence, inputs
-from sweeper.worker.backend import LoadedBackend
+from sweeper.worker.backend import LoadedBackend, as_checked
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.failure import PointFailed, blaming_the_scenario
 from sweeper.worker.timers import Isolated
@@ -90,7 +90,7 @@ class Checker:
         if entry.exact_options is not None:
             # A sparse backend's error on random data means little, so its exact setting is judged.
             self.before.restore_overwritten()
-            result = self.call(self.backend.prepare(self.problem, entry.exact_options))
+            result = self.call(as_checked(self.backend.prepare(self.problem, entry.exact_options)))
             with self.explaining(result, remark):
                 exact = self._compare(result, self.tolerance, input_set)
             errors = replace(errors, tolerance=exact.tolerance)

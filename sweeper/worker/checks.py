@@ -50,7 +50,7 @@ def after_timing(
     # The test for a stored answer leaves new ordinary values, but a bound's are new only in part.
     if not times or measurement.entry.kind == "bound" or context.scenario.overwrites:
         together(measurement.refill)
-    together(partial(check_repeats, checker, measurement.single, measurement.timed, seconds))
+    together(partial(check_repeats, checker, measurement.checked, measurement.timed, seconds))
 
 
 def _timed_parts(

@@ -115,13 +115,14 @@ def _times(measurement: Measurement, warnings: list[str]) -> Times:
     """Those of the samples, and what else is timed after them."""
     samples, timer, ranks = measurement.samples, measurement.timer, measurement.context.ranks
     slowest, by_rank = [*map(max, samples)], [*map(median, zip(*samples, strict=True))]
-    stages = side_timings.sample_stages(measurement)
+    stages, links = side_timings.sample_stages(measurement), side_timings.time_links(measurement)
     measurement.result.in_model_us = side_timings.time_in_model(measurement)
     measurement.result.plan_us = side_timings.time_planning(measurement)
     call = partial(measurement.checker.call, measurement.single, measurement.checker.quickly)
     if late := late_rank.find(call, by_rank, ranks):
         warnings.append(late)
-    return Times(slowest, by_rank, timer.warmup, timer.iterations, stages)
+    background = measurement.runs[-1].background
+    return Times(slowest, by_rank, timer.warmup, timer.iterations, stages, background, links)
 
 
 def _gather_result(measurement: Measurement, times: Times | None, warnings: list[str]) -> None:

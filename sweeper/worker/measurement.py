@@ -15,7 +15,7 @@ from sweeper.contract import InputSet, Run
 from sweeper.results.point import PointResult
 from sweeper.results.schema import RESERVED
 from sweeper.worker import inputs
-from sweeper.worker.backend import Backends, LoadedBackend
+from sweeper.worker.backend import Backends, LoadedBackend, as_checked
 from sweeper.worker.case_context import CaseContext
 from sweeper.worker.checker import Checker
 from sweeper.worker.failure import PointFailed
@@ -57,6 +57,7 @@ class Measurement:
             self._memory_before = torch.cuda.memory_allocated()
         self.runs = [run := self._backend.prepare(self.checker.problem)]
         self.single: Callable[[], Any] = run  # one call, in the point's mode once it is warm
+        self.checked: Callable[[], Any] = as_checked(run)  # the same, as the checks make it
         self.result.backend_detail = None if run.detail is None else str(run.detail)
         if run.lossy:
             self.checker.allow_for_loss()
@@ -64,11 +65,13 @@ class Measurement:
         for stage in run.stages:
             if f"{stage}_us" in RESERVED or (stage == "plan" and run.plan):
                 raise ValueError(f"rename the stage '{stage}': {stage}_us is the whole call's")
+        if run.background is not None and run.background not in run.stages:
+            raise ValueError(f"background='{run.background}' is none of the stages")
         self.checker.before.restore_overwritten()  # `prepare` may have made a call of its own
 
     def check_first_call(self) -> bool:
         """Returns whether the call destroyed an input."""
-        output = self.checker.call(self.runs[0])
+        output = self.checker.call(self.checked)
         if self.context.ranks.on_gpu:
             self.peak_bytes = torch.cuda.max_memory_allocated() - self._memory_before
         in_place = self.checker.before.worked_in_place()
@@ -86,13 +89,17 @@ class Measurement:
             self.isolation.resume(in_turn(self.runs[:-1]))
 
     def warm_up(self, in_place: bool) -> None:
+        run = self.runs[-1]
         if self.context.graphed:
-            self.single = self.isolation.run(partial(capture, self.runs[-1:], calls=1))
-        self.timed = self.single
+            self.checked = self.single = self.isolation.run(partial(capture, [run], calls=1))
+            if run.checked:
+                self.checked = self.isolation.run(partial(capture, [as_checked(run)], calls=1))
+        self.timed = self.checked
         if not self.context.job.check_only:
             self.timer = self.timer_of(self.runs)
             # A graph that calls it twice in place would feed on its own result.
-            if self.timer.graphed and not (in_place and self.timer.calls > len(self.runs)):
+            feeds_itself = in_place and self.timer.calls > len(self.runs)
+            if self.timer.graphed and not feeds_itself and not run.checked:
                 self.timed = self.timer.play
 
     def timer_of(self, runs: Sequence[Run]) -> Timer:
@@ -108,19 +115,19 @@ class Measurement:
     def check_on_new_values(self) -> None:
         self.checker.fill(self.checker.ordinary_fill, self.checker.new_draw())
         remark = _AFTER_A_RIGHT_CALL + _NOT_CAPTURED * self.context.graphed
-        self.checker.judge(self._call(self.single), remark)
+        self.checker.judge(self._call(self.checked), remark)
 
     def check_timed_graph(self) -> None:
-        if self.timed is not self.single:
+        if self.timed is not self.checked:
             self.checker.before.restore()
             remark = "ordinary. It is right alone, and wrong in a graph of many calls: a race?"
             self.checker.judge(self._call(self.timed), remark)
 
     def fill_input_set(self, input_set: InputSet[Any]) -> None:
         self.checker.fill(input_set.fill, self.checker.new_draw())
-        self._on_input_set = self.single
+        self._on_input_set = self.checked
         if self.entry.kind == "bound":  # it may have taken some of the inputs in `prepare`
-            self._on_input_set = self._backend.prepare(self.checker.problem)
+            self._on_input_set = as_checked(self._backend.prepare(self.checker.problem))
             self.checker.before.restore_overwritten()
 
     def check_input_set(self, input_set: InputSet[Any]) -> None:
@@ -160,5 +167,6 @@ class Measurement:
             self.context.ranks.synchronize()
         finally:
             self.runs = []
-            for name in ("checker", "_copies", "single", "timed", "_on_input_set", "timer"):
+            calls = ("single", "checked", "timed", "_on_input_set")
+            for name in ("checker", "_copies", "timer", *calls):
                 vars(self).pop(name, None)

@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import socket
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,8 +30,10 @@ _THROTTLES = {0x4: "power cap", 0x8: "slowdown", 0x20: "heat", 0x40: "heat", 0x8
 
 
 def describe(ranks: Ranks) -> Provenance:
+    """All ranks must call it."""
     env = json.dumps(affecting_results(os.environ))
     common = Provenance(host.cpu_name(), sweeper.__version__, str(torch.__version__), env)
+    common = replace(common, host_by_rank=ranks.gather(socket.gethostname()))
     if not ranks.on_gpu:
         return common
     gpu, driver = torch.cuda.get_device_properties(ranks.device), None
@@ -40,6 +43,7 @@ def describe(ranks: Ranks) -> Provenance:
     with suppress(pynvml.NVMLError):
         _handle(ranks.device)
         driver = pynvml.nvmlSystemGetDriverVersion()
+    address = f"{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}"
     return replace(
         common,
         device_name=gpu.name,
@@ -50,6 +54,8 @@ def describe(ranks: Ranks) -> Provenance:
         cudnn_version=str(cudnn) if cudnn else None,
         nccl_version=_nccl_version(),
         driver_version=driver,
+        gpu_uuid_by_rank=ranks.gather(f"GPU-{gpu.uuid}"),
+        pci_address_by_rank=ranks.gather(address),
     )
 
 

@@ -1,10 +1,12 @@
-"""What is timed after a point's samples: its stages, its planning, and its call as in a model."""
+"""What is timed after a point's samples: its parts, its planning, and its call as in a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from statistics import median
+from typing import Any
 
 from sweeper.contract import Run
+from sweeper.results.point import Links
 from sweeper.worker import streams
 from sweeper.worker.graphs import capture
 from sweeper.worker.measurement import Measurement
@@ -21,19 +23,26 @@ _LAYERS_IN_GRAPH = 24
 
 def sample_stages(measurement: Measurement) -> dict[str, list[float]]:
     """Each stage is timed by itself, after the total, so that the total holds no extra clock."""
-    context, names = measurement.context, measurement.runs[-1].stages
-    stages: dict[str, list[float]] = {}
-    for name in names:
-        runs = [Run(run.stages[name], capture=run.capture) for run in measurement.runs]
-        timer = measurement.timer_of(runs)
-        streams.use_two(timer.ranks)
-        timer.ranks.gather_numbers(0)
-        samples, seconds = stages.setdefault(str(name), []), 0.0
-        while not (samples and is_done([samples], seconds, context.job.timing)):
-            by_rank, took, _ = take_sample(timer, 0)
-            samples.append(max(by_rank))
-            seconds += took * len(names)  # the stages share one point's time
-    return stages
+    parts = _sample_parts(measurement, lambda run: [*run.stages.values()])
+    names = map(str, measurement.runs[-1].stages)
+    return {name: [*map(max, samples)] for name, samples in zip(names, parts, strict=True)}
+
+
+def time_links(measurement: Measurement) -> Links | None:
+    """The ranks meet before each sample, so a rank's time in a round is that of its own pair."""
+    ranks, rounds = measurement.context.ranks, measurement.runs[-1].rounds
+    if not rounds:
+        return None
+    parts = _sample_parts(measurement, lambda run: [call for _, call in run.rounds])
+    own = {
+        peer: [sample[ranks.rank] for sample in samples]
+        for (peer, _), samples in zip(rounds, parts, strict=True)
+    }
+    by_peer = [own.get(peer) for peer in range(ranks.world_size)]
+    return Links(
+        link_us=ranks.gather([median(samples) if samples else None for samples in by_peer]),
+        link_min_us=ranks.gather([min(samples) if samples else None for samples in by_peer]),
+    )
 
 
 def time_planning(measurement: Measurement) -> float | None:
@@ -50,13 +59,7 @@ def time_planning(measurement: Measurement) -> float | None:
         timer = Timer(ranks, replay, _PLANS_IN_GRAPH, True, lead_in=True, separator_us=separator.us)
     else:
         timer = Timer(ranks, run.plan, 1, False, isolated=measurement.isolation.resume)
-    timer.ranks.gather_numbers(0)
-    samples, seconds = list[float](), 0.0
-    while len(samples) < FEWEST or (len(samples) < _MOST_PLANS and seconds < _PLANNING):
-        by_rank, took, _ = take_sample(timer, 0)
-        samples.append(max(by_rank))
-        seconds += took
-    return median(samples)
+    return median(us for (us,) in _few_samples([timer], _MOST_PLANS, _PLANNING))
 
 
 def time_in_model(measurement: Measurement) -> float | None:
@@ -67,8 +70,7 @@ def time_in_model(measurement: Measurement) -> float | None:
 
 def _is_in_model(measurement: Measurement) -> bool:
     context = measurement.context
-    is_collective = context.case.work.message_bytes is not None
-    return context.job.timing.in_model and context.graphed and not is_collective
+    return context.job.timing.in_model and context.graphed and not context.case.is_collective
 
 
 def _among_other_layers(measurement: Measurement, runs: Sequence[Run]) -> float:
@@ -83,10 +85,35 @@ def _among_other_layers(measurement: Measurement, runs: Sequence[Run]) -> float:
         for graph in map(measurement.isolation.resume, captures)
     ]
     streams.use_two(ranks)
-    ranks.gather_numbers(0)
-    samples, seconds = list[float](), 0.0
-    while len(samples) < FEWEST or (len(samples) < _MOST_IN_MODEL and seconds < _IN_MODEL):
-        (without, _, _), (together, took, _) = (take_sample(timer, 0) for timer in timers)
-        samples.append(max(together) - max(without))
-        seconds += took
-    return max(median(samples), SHORTEST_US)
+    samples = _few_samples(timers, _MOST_IN_MODEL, _IN_MODEL)
+    return max(median(together - without for without, together in samples), SHORTEST_US)
+
+
+def _few_samples(timers: Sequence[Timer], most: int, enough_seconds: float) -> list[list[float]]:
+    """[sample][timer], each the slowest rank's. The seconds are those of the last timer."""
+    timers[0].ranks.gather_numbers(0)
+    samples, seconds = list[list[float]](), 0.0
+    while len(samples) < FEWEST or (len(samples) < most and seconds < enough_seconds):
+        by_rank, took, _ = zip(*(take_sample(timer, 0) for timer in timers), strict=True)
+        samples.append([*map(max, by_rank)])
+        seconds += took[-1]
+    return samples
+
+
+def _sample_parts(
+    measurement: Measurement, parts_of: Callable[[Run], Sequence[Callable[[], Any]]]
+) -> Iterator[list[list[float]]]:
+    """For each part of the call, [sample][rank]. The parts share one point's time."""
+    timing, count = measurement.context.job.timing, len(parts_of(measurement.runs[-1]))
+    for part in range(count):
+        runs = [Run(parts_of(run)[part], capture=run.capture) for run in measurement.runs]
+        timer = measurement.timer_of(runs)
+        streams.use_two(timer.ranks)
+        timer.ranks.gather_numbers(0)
+        samples, slowest, seconds = list[list[float]](), list[float](), 0.0
+        while not (samples and is_done([slowest], seconds, timing)):
+            by_rank, took, _ = take_sample(timer, 0)
+            samples.append(by_rank)
+            slowest.append(max(by_rank))
+            seconds += took * count
+        yield samples

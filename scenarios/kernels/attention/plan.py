@@ -16,6 +16,7 @@ class Plan:
     out: Tensor
     path: str  # which attention kernel runs
     scheduling: Sequence[Launch] = ()  # those that make its schedule
+    lse: Tensor | None = None  # which a call also fills, if it was asked for
 
     def __call__(self) -> Tensor:
         for launch in self.launches:

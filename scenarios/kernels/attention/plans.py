@@ -52,9 +52,13 @@ def plan_prefill(
     softcap: float | None = None,
     sinks: Tensor | None = None,
     scale: float | None = None,
+    return_lse: bool = False,
     **options: int,
 ) -> Plan:
-    """A causal mask is aligned bottom-right. Returns [B,Sq,Hq,Dv]."""
+    """A causal mask is aligned bottom-right. Returns [B,Sq,Hq,Dv].
+
+    With `return_lse`, a call also fills the plan's `lse`, fp32 [B,Sq,Hq].
+    """
     checks.dense(q, k, v)
     variant = checks.variant(q, window, chunk, softcap, sinks)
     if causal:
@@ -63,7 +67,7 @@ def plan_prefill(
         checks.require(window is None and chunk is None, "a window or a chunk needs causal=True")
     layer = Layer(q, Cache(k, v), checks.scale(q, scale), variant)
     q_indptr = torch.arange(len(q) + 1) * q.shape[1]
-    return _plan(layer, q_indptr, torch.full((len(q),), k.shape[1]), options, causal)
+    return _plan(layer, q_indptr, torch.full((len(q),), k.shape[1]), options, causal, return_lse)
 
 
 def plan_paged_decode(
@@ -147,6 +151,7 @@ def _plan(
     kv_lens: Tensor,
     options: Mapping[str, int],
     causal: bool = True,
+    with_lse: bool = False,
 ) -> Plan:
     q, cache = layer.q, layer.cache
     step = dispatch.new_schedule(layer, causal, q_indptr is None, options)
@@ -158,5 +163,6 @@ def _plan(
         launch()
     # A paged plan makes the launches that an engine's graph holds, which serve any lengths.
     parts = step.most_parts_now() if cache.page_table is None else step.most_parts(cache.most_keys)
-    plan = dispatch.plan(layer, step, q.new_empty((*q.shape[:-1], cache.v_dim)), None, parts)
-    return replace(plan, scheduling=scheduling)
+    lse = q.new_empty(q.shape[:-1], dtype=torch.float32) if with_lse else None
+    plan = dispatch.plan(layer, step, q.new_empty((*q.shape[:-1], cache.v_dim)), lse, parts)
+    return replace(plan, scheduling=scheduling, lse=lse)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sweeper.config import jobs, layers, values
+from sweeper.config import jobs, values
 from sweeper.config.backends import Registry
 from sweeper.config.combinations import Combination
 from sweeper.config.compose import read_scenario
-from sweeper.config.left_out import LeftOut
 from sweeper.config.origins import Level, Origin
 from sweeper.config.placement import Cluster
 from sweeper.config.settings import DeviceSettings, StepPart
@@ -74,13 +73,8 @@ class Part:
         )
         shapes = [self.entry.defaults | use.shape for use in uses]
         axes = [{key: [one[key]] for key in one if self.takes(key)} for one in shapes]
-        left_out = LeftOut(model, combination) if layers.uses_layers(combination) else None
-        config = JobConfig(job, self.scenario, axes, {}, None, set(), [], left_out)
-        terms = [use.term for use in uses]
-        return [
-            replace(config, job=replace(job, geometry=geometry), layers=groups, terms=terms)
-            for geometry, groups in layers.by_geometry(model, combination, catalog, self.note)
-        ]
+        config = JobConfig(job, self.scenario, axes, {}, None, set(), terms=[u.term for u in uses])
+        return jobs.for_each_geometry(config, model, combination, catalog, self.note)
 
     def _combination(self, job: Job) -> Combination:
         """As if the step's keys had been typed for this scenario, so that `rerun` spells them."""
