@@ -16,7 +16,7 @@ MISSHAPEN = {
 
 
 def shape(q_heads, kv_heads, ranks, seq_len=10):
-    params = {"seq_len": seq_len, "batch": 1}
+    params = {"seq_len": seq_len, "batch": 1, "causal": False}
     return Shape(params, q_heads=q_heads, kv_heads=kv_heads, head_dim=8, world_size=ranks)
 
 
