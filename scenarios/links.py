@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch.distributed as dist
 
-from sweeper import ConfigError, Expected, Param, Run, Scenario, Shape, Site, Work
+from sweeper import Expected, Param, Run, Scenario, Shape, Site, Unsupported, Work
 from sweeper.scenarios.communication.messages import allocate, elements, fill, sum_of, true_size
 from sweeper.scenarios.communication.problems import CollectiveProblem, PairProblem
 
@@ -26,12 +25,6 @@ def peers(rank: int, ranks: int) -> list[int | None]:
     return found
 
 
-def resolve(shape: Shape) -> dict[str, Any]:
-    if shape.world_size < 2:
-        raise ConfigError("one rank has no links: use nproc=2 or more, or several nodes")
-    return {"size": true_size(shape, shares=1)}
-
-
 def work(shape: Shape) -> Work:
     size, ranks = shape["size"], shape.world_size
     # A message from each peer, as received and in the reference.
@@ -39,6 +32,8 @@ def work(shape: Shape) -> Work:
 
 
 def drive(problem: CollectiveProblem, site: Site, prepare: Callable[[PairProblem], Run]) -> Run:
+    if site.shape.world_size == 1:
+        raise Unsupported("one rank has no links: use nproc=2 or more, or several nodes")
     # NCCL connects in a group's first call, which all ranks must therefore make.
     dist.all_reduce(problem.x.new_zeros(1), group=problem.group)
     order = peers(site.rank, site.shape.world_size)
@@ -67,7 +62,7 @@ def reference(problem: CollectiveProblem, site: Site) -> list[Expected]:
 SCENARIO = Scenario(
     interface="links",
     params={"size": Param("bytes", "what each rank of a pair sends the other", required=True)},
-    resolve=resolve,
+    resolve=lambda shape: {"size": true_size(shape, shares=1)},
     work=work,
     allocate=allocate,
     fill=fill,

@@ -74,10 +74,10 @@ def _of_block(
     p: DenseProblem,
 ) -> list[Tensor]:
     """dq of these queries, and their share of dk and dv. Each row ends in its squared floor."""
-    by_head = q.shape[1:3]
+    by_head = q.shape[:3]
     q, d_out = q.flatten(1, 2).float() * p.scale, d_out.flatten(1, 2).float()
     scores = p.capped(q @ k.mT)
-    masked = scores.unflatten(1, by_head).masked_fill(hidden, -torch.inf)
+    masked = scores.view(*by_head, -1).masked_fill(hidden, -torch.inf)
     weights = masked.softmax(-1)
     if sinks is not None:
         weights *= torch.sigmoid(masked.logsumexp(-1, keepdim=True) - sinks)
@@ -92,7 +92,7 @@ def _of_block(
     weights, vv = weights.square_(), vv / v.shape[-1]  # (d_out . v)^2 is about oo * vv
     dq = torch.cat([dq, p.scale**2 * oo * (weights @ (vv * kk))], -1)
     dk = torch.cat([dk, vv * (weights.mT @ (oo * qq))], -1)
-    return [dq.unflatten(1, by_head), dk, torch.cat([dv, weights.mT @ oo], -1)]
+    return [dq.view(*by_head, -1), dk, torch.cat([dv, weights.mT @ oo], -1)]
 
 
 def _expected(name: str, rows: Tensor, where: dict[str, Tensor]) -> Expected:

@@ -11,15 +11,19 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis import comparison, selection
 from sweeper.report.analysis.cases import facets
 from sweeper.report.analysis.changes import FAILING, compare, is_log
+from sweeper.report.analysis.machines import without_hosts
 from sweeper.report.render import data
-from sweeper.report.rows import complete, records
+from sweeper.report.rows import complete, failures_in_log, records
 from sweeper.results.load import load
 from sweeper.results.schema import Row
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("sweeper compare", description="Find what changed in speed.")
-    parser.epilog = "Exits with 1 if a point is slower or no longer ok, and 2 if no point matches."
+    parser.epilog = (
+        "Exits with 1 if a point is slower or no longer ok, or if NEW is the log of a failed test."
+        " Exits with 2 if no point matches."
+    )
     add = parser.add_argument
     add("base", metavar="BASE", help="a run's folder, a Parquet file or an nccl-tests log")
     add("new", metavar="NEW", help="the same")
@@ -29,8 +33,14 @@ def main(argv: list[str]) -> int:
 
     runs = (options.base, options.new)
     stored = [records(load(run, collective=options.collective)) for run in runs]
+    if options.no_hosts:
+        both = without_hosts([*stored[0], *stored[1]])
+        stored = [both[: len(stored[0])], both[len(stored[0]) :]]
     notices = [*output.unfinished(stored[0], runs[0]), *output.unfinished(stored[1], runs[1])]
     sides = list(map(complete, stored))
+    in_base, in_new = map(failures_in_log, sides)
+    notices += [f"In BASE, {text}" for text in in_base]
+    failures = [f"In NEW, {text}" for text in in_new]
     for index, rows in enumerate(stored):  # a log has no backend or mode to pick
         if options.where and (not is_log(sides[index]) or is_log(sides[1 - index])):
             sides[index] = complete(selection.where(rows, options.where))
@@ -40,20 +50,21 @@ def main(argv: list[str]) -> int:
 
     notices = [*comparison.clocks(changes), *notices, *comparison.caveats(changes)]
     if options.format == "csv":
-        output.tell(*notices)
+        output.tell(*failures, *notices)
         rows = comparison.records(changes)
         output.write(data.to_csv(rows, list(rows[0])), options)
     elif options.format == "json":
         differences = comparison.environment_differences(changes)
         content = {"base": options.base, "new": options.new, "threshold": threshold}
-        content |= {"counts": Counter(change.verdict for change in changes), "notes": notices}
+        content["counts"] = Counter(change.verdict for change in changes)
+        content["notes"] = failures + notices
         content["environment"] = {k: {"base": a, "new": b} for k, (a, b) in differences.items()}
         content["points"] = comparison.records(changes)
         output.write(data.to_json(content), options)
     else:
         title = f"{options.new} against {options.base}"
-        output.show(comparison.document(changes, title, threshold, notices), options)
-    return int(any(change.verdict in FAILING for change in changes))
+        output.show(comparison.document(changes, title, threshold, notices, failures), options)
+    return int(bool(failures) or any(change.verdict in FAILING for change in changes))
 
 
 def _threshold(text: str) -> float:

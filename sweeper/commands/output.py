@@ -35,6 +35,7 @@ def parse(parser: ArgumentParser, argv: Sequence[str], formats: Sequence[str]) -
     limit = f"lines of each table ({_LINES}; in HTML {html.LINES}); 0 for all"
     add("--limit", type=int, metavar="N", help=limit)
     add("--collective", metavar="NAME", help="that of an nccl-tests log which does not name it")
+    add("--no-hosts", action="store_true", help="leave out hosts' names and GPUs' UUIDs")
     options = parser.parse_intermixed_args(argv)
     if options.limit is not None and options.limit < 0:
         raise ConfigError("--limit must be 0 or more")

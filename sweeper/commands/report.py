@@ -11,6 +11,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis import selection, summary
 from sweeper.report.analysis.cases import Section, sections
 from sweeper.report.analysis.dispatch import dispatch
+from sweeper.report.analysis.machines import without_hosts
 from sweeper.report.render import data, gallery
 from sweeper.report.rows import complete, records
 from sweeper.results.load import join, read
@@ -27,7 +28,7 @@ def main(argv: list[str]) -> int:
 
     tables = read(options.runs, options.collective)
     table = join(tables.values())
-    rows = records(table)
+    rows = without_hosts(records(table)) if options.no_hosts else records(table)
     notices = list(output.unfinished(rows, *options.runs))
     if options.baseline:
         rows = selection.against(rows, options.baseline)

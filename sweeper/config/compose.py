@@ -27,6 +27,7 @@ class Composition:
     scenario_keys: set[str]  # those that the scenario's own files set
     deleted: list[str]
     narrowed_from: list[str]  # an experiment's scenarios, where the command line names fewer
+    is_globbed: bool  # a glob chose the scenario or the model
 
     @cached_property
     def scenario(self) -> str:
@@ -94,7 +95,9 @@ def compose(catalog: Catalog, words: Words, chosen: dict[str, str]) -> Compositi
     strongest = origins.decide(kept, params, typed)
     named = params["scenario"].values if "scenario" in params and "scenario" in given else []
     narrowed_from = named if named and {*given["scenario"].values} < {*named} else []
-    return Composition(config, axes, strongest, in_scenario & {*present}, deleted, narrowed_from)
+    is_globbed = any(one.is_glob for one in (params | given).values())
+    own_keys = in_scenario & {*present}
+    return Composition(config, axes, strongest, own_keys, deleted, narrowed_from, is_globbed)
 
 
 def read_scenario(catalog: Catalog, name: str) -> Any:

@@ -35,6 +35,7 @@ class Override:
     text: str  # the value, in Hydra's grammar
     values: list[Any]  # several for a sweep
     is_group: bool
+    is_glob: bool = False
 
     @property
     def holds_secret(self) -> bool:
@@ -116,7 +117,8 @@ def read(word: str, catalog: Catalog) -> Override:
     if not names:
         raise ConfigError(f"{key} is an empty list")
     appended = key not in catalog.primary_groups and (key in GROUPS or word.startswith("+"))
-    return Override(key, "+" * appended, ",".join(map(literal, names)), [*names], is_group=True)
+    spelled, is_glob = ",".join(map(literal, names)), text.startswith("glob(")
+    return Override(key, "+" * appended, spelled, [*names], is_group=True, is_glob=is_glob)
 
 
 def literal(value: Any) -> str:

@@ -3,9 +3,8 @@
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from sweeper.config.catalog import Catalog, hydra_errors
 from sweeper.config.combinations import Combination, combine
 from sweeper.config.compose import Composition
 from sweeper.config.jobs import resolve_jobs
+from sweeper.config.layers import ModelLacksFields
 from sweeper.config.origins import Level
 from sweeper.config.settings import RunSettings
 from sweeper.config.step import resolve_step
@@ -56,8 +56,7 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
     cluster = placement.read_cluster(run.nnodes, run.rdzv_endpoint)
 
     registry = Registry(catalog)
-    resolved = (_resolve(one, registry, device, cluster, note) for one in combinations)
-    configs = list(within_limits(chain.from_iterable(resolved)))
+    configs = list(within_limits(_resolve(combinations, registry, device, cluster, note)))
     _check_keys_are_used(combinations[0], configs, note)
     first, all_jobs = compositions[0], [one.job for one in configs]
     # An experiment's list may hold backends for those of its scenarios that are left out.
@@ -74,10 +73,23 @@ def plan_sweep(compositions: Sequence[Composition], catalog: Catalog, hydra: Hyd
 
 
 def _resolve(
-    one: Combination, registry: Registry, device: str, cluster: placement.Cluster, note: Note
-) -> list[JobConfig]:
-    resolve = resolve_step if one.settings.step_parts else resolve_jobs
-    return resolve(one, registry, device, cluster, note)
+    combinations: Sequence[Combination],
+    registry: Registry,
+    device: str,
+    cluster: placement.Cluster,
+    note: Note,
+) -> Iterator[JobConfig]:
+    """A glob leaves out the scenarios and models that do not go together, unless none do."""
+    left_out = 0
+    for one in combinations:
+        resolve = resolve_step if one.settings.step_parts else resolve_jobs
+        try:
+            yield from resolve(one, registry, device, cluster, note)
+        except ModelLacksFields as error:
+            left_out += 1
+            if not one.composition.is_globbed or left_out == len(combinations):
+                raise
+            note(f"Left out: {str(error).rpartition(': ')[0]}.")
 
 
 def _secrets(combinations: Sequence[Combination], note: Note) -> dict[str, str]:

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from sweeper.errors import ConfigError
+from sweeper.results.nccl_log import BACKEND as LOG
+from sweeper.results.nccl_log import TEST_FAILED
 from sweeper.results.schema import COLUMNS, NOT_SERVED, RESERVED, Row
 
 T = TypeVar("T")
@@ -62,6 +64,18 @@ def is_timed(row: Row) -> bool:
 def is_only_checked(row: Row) -> bool:
     """It passed, in a run with `check_only=true`."""
     return bool(row["status"] == "ok" and row["median_us"] is None)
+
+
+def failures_in_log(rows: Iterable[Row]) -> list[str]:
+    """What the nccl-tests logs among these rows say went wrong."""
+    warnings = (text for row in rows if row["backend"] == LOG for text in row["warnings"] or ())
+    return list(dict.fromkeys(text for text in warnings if text.startswith(TEST_FAILED)))
+
+
+def hidden_shares(row: Row) -> dict[str, float]:
+    """For the stage that ran behind the others: the per cent of it that cost no time."""
+    shares = {stage: row.get(f"{stage}_hidden_pct") for stage in row["stages"] or ()}
+    return {stage: share for stage, share in shares.items() if isinstance(share, int | float)}
 
 
 def share_of_tolerance(row: Row) -> float | None:

@@ -43,7 +43,7 @@ def describe(ranks: Ranks) -> Provenance:
     with suppress(pynvml.NVMLError):
         _handle(ranks.device)
         driver = pynvml.nvmlSystemGetDriverVersion()
-    address = f"{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}"
+    domain, bus, slot = (getattr(gpu, f"pci_{part}_id") for part in ("domain", "bus", "device"))
     return replace(
         common,
         device_name=gpu.name,
@@ -55,7 +55,7 @@ def describe(ranks: Ranks) -> Provenance:
         nccl_version=_nccl_version(),
         driver_version=driver,
         gpu_uuid_by_rank=ranks.gather(f"GPU-{gpu.uuid}"),
-        pci_address_by_rank=ranks.gather(address),
+        pci_address_by_rank=ranks.gather(f"{domain:04x}:{bus:02x}:{slot:02x}"),
     )
 
 

@@ -1,9 +1,11 @@
-"""Two nodes: on loopback in every test run, and on network namespaces in `make test-cluster`."""
+"""Several nodes: on loopback always, and on network namespaces in `make test-cluster`."""
 
 import os
 import socket
 import subprocess
 from contextlib import ExitStack
+from functools import partial
+from itertools import combinations, permutations
 
 import pandas as pd
 import pytest
@@ -18,36 +20,31 @@ def nodes(tmp_path):
     return [Sweeper(tmp_path / name).with_project() for name in ("a", "b")]
 
 
+def ip(*words):
+    subprocess.run(["ip", *words], check=True)
+
+
 @pytest.fixture
 def namespaces():
-    """Two network namespaces, joined by one cable, at 10.77.0.1 and 10.77.0.2."""
-    names = [f"sweeper{os.getpid()}{side}" for side in "ab"]
-
-    def ip(*words):
-        subprocess.run(["ip", *words], check=True)
-
+    """Makes network namespaces, at 10.77.0.1 and so on. Each has a cable `toN` to each other."""
     with ExitStack() as cleanup:
-        for name in names:
-            ip("netns", "add", name)
-            cleanup.callback(ip, "netns", "delete", name)
-        ip(
-            "-n",
-            names[0],
-            "link",
-            "add",
-            "cable",
-            "type",
-            "veth",
-            "peer",
-            "cable",
-            "netns",
-            names[1],
-        )
-        for host, name in enumerate(names, start=1):
-            ip("-n", name, "address", "add", f"10.77.0.{host}/24", "dev", "cable")
-            ip("-n", name, "link", "set", "cable", "up")
-            ip("-n", name, "link", "set", "lo", "up")
-        yield names, lambda state: ip("-n", names[0], "link", "set", "cable", state)
+
+        def make(count):
+            names = {host: f"sweeper{os.getpid()}-{host}" for host in range(1, count + 1)}
+            for name in names.values():
+                ip("netns", "add", name)
+                cleanup.callback(ip, "netns", "delete", name)
+                ip("-n", name, "link", "set", "lo", "up")
+            for a, b in combinations(names, 2):
+                far_end = ["peer", f"to{a}", "netns", names[b]]
+                ip("-n", names[a], "link", "add", f"to{b}", "type", "veth", *far_end)
+            for a, b in permutations(names, 2):
+                ip("-n", names[a], "address", "add", f"10.77.0.{a}/32", "dev", f"to{b}")
+                ip("-n", names[a], "link", "set", f"to{b}", "up")
+                ip("-n", names[a], "route", "add", f"10.77.0.{b}", "dev", f"to{b}")
+            return list(names.values())
+
+        yield make
 
 
 def finish(processes):
@@ -73,7 +70,8 @@ def test_one_node_writes_and_a_crash_on_the_other_costs_one_row(nodes):
 
 @pytest.mark.cluster
 def test_a_cut_link_ends_the_run_on_both_nodes_and_it_resumes(nodes, namespaces):
-    names, set_cable = namespaces
+    names = namespaces(2)
+    set_cable = partial(ip, "-n", names[0], "link", "set", "to2")
 
     def start(*words):
         return [
@@ -94,6 +92,7 @@ def test_a_cut_link_ends_the_run_on_both_nodes_and_it_resumes(nodes, namespaces)
     assert list(pd.read_parquet(results).rows) == [1, 2]
 
     set_cable("up")
+    ip("-n", names[0], "route", "add", "10.77.0.2", "dev", "to2")
     for node in nodes:
         (node.cwd / "go").touch()
     statuses, texts = finish(start("resume", "run"))
@@ -101,3 +100,28 @@ def test_a_cut_link_ends_the_run_on_both_nodes_and_it_resumes(nodes, namespaces)
     rows = pd.read_parquet(results)
     assert list(zip(rows.rows, rows.world_size, strict=True)) == [(n, 4) for n in (1, 2, 3, 4)]
     assert not (nodes[1].cwd / "run/results.parquet").exists()
+
+
+@pytest.mark.cluster
+def test_links_names_the_one_that_is_slowed(tmp_path, namespaces):
+    names, node = namespaces(3), Sweeper(tmp_path)
+    # All are limited, so that the quick ones do not depend on how busy the machine is.
+    for a, b in permutations(range(3), 2):
+        rate = "20mbit" if (a, b) == (1, 2) else "200mbit"
+        limit = ["root", "tbf", "rate", rate, "burst", "32kb", "latency", "1s"]
+        subprocess.run(
+            ["tc", "-n", names[a], "qdisc", "add", "dev", f"to{b + 1}", *limit], check=True
+        )
+    words = ["scenario=links", "size=1MiB", "nproc=1", "nnodes=3", "rdzv_endpoint=10.77.0.1:29400"]
+    started = []
+    for host, name in enumerate(names, 1):
+        named = ["unshare", "--uts", "sh", "-c", f'hostname node{host}; exec "$@"', "-"]
+        prefix = ["ip", "netns", "exec", name, *named]
+        started.append(node.start(*words, "device=cpu", f"out=run{host}", prefix=prefix))
+    statuses, texts = finish(started)
+    assert statuses == [0, 0, 0], texts
+
+    hosts = list(pd.read_parquet(tmp_path / "run1/results.parquet").host_by_rank[0])
+    low, high = sorted(map(hosts.index, ["node2", "node3"]))
+    ends = f"rank {low} ({hosts[low]}) and rank {high} ({hosts[high]})"
+    assert f"Slow link: between {ends}." in texts[0]

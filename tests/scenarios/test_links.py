@@ -1,11 +1,10 @@
+import socket
 from itertools import permutations
 
 import pytest
 
-from sweeper import ConfigError
 from sweeper.scenarios.links import peers
 from tests.entries import backends
-from tests.planning import plan
 from tests.scenarios.planted import planted
 
 FAULTS = ["own_message", "one_element_on_one_link", "first_message_kept"]
@@ -23,9 +22,9 @@ def test_each_pair_meets_once_and_no_rank_has_two_peers(ranks):
     assert sorted(met) == list(permutations(range(ranks), 2))
 
 
-def test_one_rank_is_refused():
-    with pytest.raises(ConfigError, match="one rank has no links"):
-        plan("scenario=links nproc=1")
+def test_one_rank_has_no_links(cli):
+    rows = cli.sweep("scenario=links", "nproc=1", "inline=true").rows
+    assert set(rows.status) == {"unsupported"} and "nproc=2 or more" in rows.reason[0]
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +50,7 @@ def test_a_row_has_a_time_for_each_rank_and_peer(rows):
     assert all(0 < least[a][b] <= medians[a][b] for a, b in permutations(range(3), 2))
     assert not any(medians[rank][rank] > 0 for rank in range(3))
     assert least[0][2] >= 20_000 <= least[2][0]
+
+
+def test_each_rank_names_its_host(rows):
+    assert list(rows.host_by_rank["torch"]) == [socket.gethostname()] * 3

@@ -6,7 +6,7 @@ import torch
 from sweeper import ConfigError, Shape, Site
 from sweeper.scenarios.moe_all_to_all import SCENARIO
 from tests.entries import backends
-from tests.planning import plan
+from tests.planning import plan, request
 from tests.scenarios.planted import planted
 
 FAKE = Path(__file__).with_name("backends") / "fake_deepep.py"
@@ -64,6 +64,7 @@ def test_skew_loads_the_first_ranks(skew, low, high):
     ("words", "said"),
     [
         ("model=llama3_8b", "has no experts and no top_k"),
+        ("model=glob(llama3*)", "has no experts and no top_k"),
         ("model.top_k=300", "top_k=300 is over model.experts=256"),
         ("model.experts=3 model.top_k=1 nproc=4", "cannot share 3 experts among 4 ranks"),
         ("model.top_k=0.5", "top_k"),
@@ -83,3 +84,12 @@ def test_both_modes_of_deepep_against_a_fake(cli):
     assert list(rows.status[6]) == ["ok", "ok", "unsupported", "ok"], list(rows.reason)
     assert "up to 256 tokens" in rows.reason[6, 257, "low_latency"]
     assert all("7 experts evenly among 2 ranks" in reason for reason in rows.reason[7])
+
+
+def test_a_glob_leaves_out_a_model_with_no_experts():
+    sweep = request("scenario=glob(*) model=llama3_70b")
+    planned = {job.scenario for job in sweep.plan.jobs}
+    assert {"decode", "ring", "links"} <= planned and not planned & {"moe_all_to_all", "mla_decode"}
+    assert any(note.startswith("Left out: model llama3_70b has no experts") for note in sweep.notes)
+    models = {job.model for job in plan("scenario=moe_all_to_all model=glob(qwen3*)").jobs}
+    assert models == {"qwen3_235b", "qwen3_next_80b"}

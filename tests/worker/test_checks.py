@@ -1,5 +1,7 @@
 """Every call counts, a stored answer saves no time, and the reference is suspect too."""
 
+import socket
+
 import pytest
 
 from tests.entries import backends, entry
@@ -55,7 +57,7 @@ def test_an_allreduce_that_skips_zeros_is_wrong_and_a_late_rank_is_named(project
     assert dict(rows.status) == {"skips_zeros": "wrong", "late": "ok"}
     assert "skipped zeros" in rows.reason["skips_zeros"]
     assert any(warning.startswith("rank 2 is late") for warning in rows.warnings["late"])
-    assert "rank 2 is late" in finished.text
+    assert f"rank 2 ({socket.gethostname()}) is late" in " ".join(finished.text.split())
 
 
 @pytest.mark.parametrize("nproc", [1, 2])

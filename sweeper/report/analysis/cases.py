@@ -176,7 +176,7 @@ def sections(rows: Sequence[Row]) -> list[Section]:
         if not any(map(is_timed, group)):
             common = tuple(pair for pair in common if pair[0] != fmt.CLOCK)
         title = f"{scenario} ({run})" if several_runs else scenario
-        result.append(Section(title, _in_order(cases, keys), keys, common))
+        result.append(Section(title, in_order(cases, keys), keys, common))
     return result
 
 
@@ -284,7 +284,7 @@ def _distinct(shapes: Sequence[Facets], keys: Sequence[str]) -> int:
     return len({tuple(shape.get(key) for key in keys) for shape in shapes})
 
 
-def _in_order(cases: list[CaseResults], keys: Sequence[str]) -> list[CaseResults]:
+def in_order(cases: list[CaseResults], keys: Sequence[str]) -> list[CaseResults]:
     """Numbers ascending, and other values in the order in which they first came."""
     first: dict[tuple[str, Any], int] = {}
 

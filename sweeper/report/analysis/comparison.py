@@ -41,7 +41,10 @@ _POINT = ("point_id", "scenario", "backend", "backend_options", "model", "tp", "
 _SETTING = ("world_size", "env", "mode", "l2", "label")
 
 
-def document(changes: list[Change], title: str, threshold: float, notices: list[str]) -> Document:
+def document(
+    changes: list[Change], title: str, threshold: float, notices: list[str], failures: list[str]
+) -> Document:
+    """`failures` are those of NEW as a whole, which come before any verdict on its points."""
     by_scenario = grouped(changes, lambda change: change.row["scenario"])
     parts = [_part(scenario, group) for scenario, group in by_scenario.items()]
     parts.sort(key=lambda part: (not any(r.tone == "bad" for r in part.findings), not part.tables))
@@ -51,7 +54,8 @@ def document(changes: list[Change], title: str, threshold: float, notices: list[
         lines = [[Cell(x or "-") for x in (name, *both)] for name, both in differences.items()]
         table = Table("", columns, lines)
         parts.append(Part("What differs between the environments", tables=[table]))
-    remarks = [_outcome(changes), *(Remark(text, "warn") for text in notices)]
+    remarks = [Remark(text, "bad") for text in failures]
+    remarks += [_outcome(changes), *(Remark(text, "warn") for text in notices)]
     if differences:
         remarks.append(Remark(f"The environments differ in {fmt.listed(differences, 6)}."))
     return Document(title, f"threshold {threshold * 100:g}%", parts, remarks, remarks[0])

@@ -8,8 +8,10 @@ from statistics import median
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Entry, Section
+from sweeper.report.analysis.machines import rank_name
 from sweeper.report.document import Remark, Tone
 from sweeper.report.rows import grouped, interval, is_comparable
+from sweeper.results.nccl_log import TEST_FAILED
 from sweeper.results.schema import FAILED, Row
 
 _SLOW_RANK = 1.25  # times the next slowest
@@ -17,6 +19,7 @@ _MOST_WARNINGS = 5
 _MOST_DETAILS = 5
 _MOST_LINES = 12  # of one reason
 _RETRIED = "tried again in a fresh worker"
+_LATE = re.compile(r"rank (\d+) is late(.*)")
 
 
 def missing(section: Section) -> Iterator[Remark]:
@@ -99,7 +102,11 @@ def retries(section: Section) -> Iterator[Remark]:
 
 def warnings(section: Section) -> Iterator[Remark]:
     """One remark for all the warnings of a kind."""
-    warned = [(text, entry) for text, entry in _warned(section) if not text.startswith(_RETRIED)]
+    warned = [
+        (text, entry)
+        for text, entry in _warned(section)
+        if not text.startswith((_RETRIED, TEST_FAILED)) and not _LATE.match(text)
+    ]
     groups = sorted(grouped(warned, lambda item: _kind(item[0])).values(), key=len, reverse=True)
     for group in groups[:_MOST_WARNINGS]:
         text, first = group[0]
@@ -119,10 +126,18 @@ def slow_ranks(section: Section) -> Iterator[Remark]:
     groups = sorted(grouped(lagging, lambda item: item[0]).values(), key=len, reverse=True)
     for group in groups[:3]:
         rank, factor, worst = max(group, key=lambda item: item[1])
-        where = section.place(worst)
+        name, where = rank_name(worst.row, rank), section.place(worst)
         rows = f"{len(group):,} of {fmt.counted(len(section.timed), 'row')}"
         slower = f"{'up to ' if group[1:] else ''}{fmt.ratio(factor)} the others' time"
-        yield Remark(f"Slow rank: rank {rank} lags in {rows}, at {slower} ({where}).", "warn")
+        yield Remark(f"Slow rank: {name} lags in {rows}, at {slower} ({where}).", "warn")
+
+
+def late_ranks(section: Section) -> Iterator[Remark]:
+    late = [(match, entry) for text, entry in _warned(section) if (match := _LATE.match(text))]
+    for (match, entry), *others in grouped(late, lambda item: item[0][1]).values():
+        more = f", and {fmt.counted(len(others), 'more row')}" if others else ""
+        who = rank_name(entry.row, int(match[1]))
+        yield Remark(f"Warning: {who} is late{match[2]} ({section.place(entry)}{more})", "warn")
 
 
 def _warned(section: Section) -> list[tuple[str, Entry]]:
@@ -132,7 +147,7 @@ def _warned(section: Section) -> list[tuple[str, Entry]]:
 def _slow_rank(row: Row) -> tuple[int, float] | None:
     """The rank that is behind all others by more than the noise, and its time over theirs."""
     times = row["median_us_by_rank"] or []
-    if len(times) < 2 or not is_comparable(row) or not all(times):
+    if len(times) < 2 or not is_comparable(row) or not all(times) or row["link_us"]:
         return None
     *others, slowest = sorted(times)
     low, high = interval(row)

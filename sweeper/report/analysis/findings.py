@@ -8,7 +8,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section
 from sweeper.report.analysis.significance import RUN_TO_RUN
 from sweeper.report.document import Remark
-from sweeper.report.rows import grouped, is_comparable
+from sweeper.report.rows import grouped, hidden_shares, is_comparable
 from sweeper.results.later_columns import plan_time
 
 
@@ -52,7 +52,12 @@ def exceptions(section: Section) -> Iterator[Remark]:
 def stage_shares(section: Section) -> Iterator[Remark]:
     """Where the best backends spend their time."""
     shares: dict[str, list[float]] = {}
+    hidden: dict[str, list[float]] = {}
     for row in (case.rows[case.ranking[0]] for case in section.cases if case.ranking):
+        if background := hidden_shares(row):
+            for stage, share in background.items():
+                hidden.setdefault(stage, []).append(share)
+            continue  # its stages overlap, so they are no shares of the whole
         times = {stage: row.get(f"{stage}_us") or 0 for stage in row["stages"] or ()}
         for stage, time in times.items():
             if time:
@@ -61,6 +66,9 @@ def stage_shares(section: Section) -> Iterator[Remark]:
         ends = {stage: map(fmt.percent, (min(each), max(each))) for stage, each in shares.items()}
         spans = (f"{stage} {fmt.span(*pair)}" for stage, pair in ends.items())
         yield Remark(f"The best backend's time goes to: {', '.join(spans)}.")
+    for stage, each in hidden.items():
+        span = fmt.span(f"{min(each):.0f}%", f"{max(each):.0f}%")
+        yield Remark(f"With the best backend, {span} of the {stage} is hidden.")
 
 
 def planning(section: Section) -> Iterator[Remark]:

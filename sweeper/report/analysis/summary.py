@@ -8,15 +8,18 @@ from sweeper.report.analysis import (
     failures,
     findings,
     grids,
+    links,
+    machines,
     omissions,
     provenance,
+    sequence_parallel,
     step,
     tables,
 )
 from sweeper.report.analysis.cases import Section, sections
 from sweeper.report.analysis.crossovers import crossovers
 from sweeper.report.document import Document, Part, Remark, Table
-from sweeper.report.rows import grouped, is_served, is_timed
+from sweeper.report.rows import failures_in_log, grouped, is_served, is_timed
 from sweeper.results.later_columns import overlapped
 from sweeper.results.schema import Row
 from sweeper.results.terms import terms_of
@@ -24,15 +27,18 @@ from sweeper.results.terms import terms_of
 
 def document(rows: Sequence[Row], shown: list[Section], notices: Sequence[str] = ()) -> Document:
     """The answer of a step, a part for each section, then the environment."""
-    parts = [*(answer := step.parts(rows)), *map(_part, shown)]
+    parts = [*(answer := step.parts(rows)), *sequence_parallel.parts(shown), *map(_part, shown)]
     if rows and (environment := provenance.environment(rows)).lines:
-        parts.append(Part("Environment", tables=[environment]))
+        parts.append(
+            Part("Environment", tables=[environment, *filter(None, [machines.table(rows)])])
+        )
     scenarios = dict.fromkeys(row["scenario"] for row in rows)
     title = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)
     title = "step" if answer else title or "No rows yet"
     if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
         title += f" on {fmt.listed(devices)}"
-    warnings = [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
+    warnings = [Remark(text, "bad") for text in failures_in_log(rows)]
+    warnings += [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
     return Document(title, _subtitle(rows), parts, warnings)
 
 
@@ -44,19 +50,21 @@ def brief(rows: Sequence[Row]) -> list[Part]:
         said = (r for r in _failures(section) if r.tone != "faint" and "lossy: " not in r.text)
         if remarks := list(said):
             parts.append(Part(section.title, findings=remarks))
-    return [*parts, *map(_brief, sections(is_summed.get(False, [])))]
+    others = sections(is_summed.get(False, []))
+    return [*parts, *map(_brief, others), *sequence_parallel.parts(others)]
 
 
 def _brief(section: Section) -> Part:
-    remarks = [*findings.winners(section), *crossovers(section, most=2)]
+    remarks = [*links.findings(section), *findings.winners(section), *crossovers(section, most=2)]
     remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
     remarks += omissions.of_section(section)
     shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
+    shown += links.tables(section)[-2:]
     return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
 
 
 def _part(section: Section) -> Part:
-    remarks = list(omissions.of_section(section))
+    remarks = [*omissions.of_section(section), *links.findings(section)]
     remarks += [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
     remarks += [*findings.stage_shares(section), *findings.limits(section)]
     remarks += [
@@ -66,12 +74,17 @@ def _part(section: Section) -> Part:
     ]
     overall, planning = tables.overall(section.condensed), tables.planning(section.condensed)
     shown = [*filter(None, [overall, *_tables(section), planning]), *grids.rankings(section)]
+    shown += links.tables(section)
     return Part(section.title, fmt.settings(section.common), remarks, shown)
 
 
 def _failures(section: Section) -> list[Remark]:
-    makers = (failures.slow_ranks, failures.missing, failures.retries, failures.warnings)
-    return [remark for make in makers for remark in make(section)]
+    makers = (failures.slow_ranks, failures.late_ranks, failures.missing)
+    return [
+        remark
+        for make in (*makers, failures.retries, failures.warnings)
+        for remark in make(section)
+    ]
 
 
 def _tables(section: Section) -> list[Table]:

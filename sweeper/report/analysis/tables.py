@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section, Setting, can_win
 from sweeper.report.document import Cell, Column, Table
-from sweeper.report.rows import interval, is_comparable, is_only_checked, is_timed
+from sweeper.report.rows import hidden_shares, interval, is_comparable, is_only_checked, is_timed
 from sweeper.results.later_columns import plan_time
 from sweeper.results.schema import FAILED, NOT_RUN, Row
 
@@ -88,10 +88,14 @@ def stages(section: Section) -> Table | None:
     names = list(dict.fromkeys(stage for _, _, row in staged for stage in row["stages"]))
     columns = [*key_columns(section.keys, section.axes), Column("backend", numeric=False)]
     columns += [Column(name, unit) for name in (*names, "total")]
+    behind = list(dict.fromkeys(stage for _, _, row in staged for stage in hidden_shares(row)))
+    columns += [Column(name, "hidden") for name in behind]
     lines = []
     for case, backend, row in staged:
         parts = [row.get(f"{name}_us") for name in (*names, "median")]
         cells = [Cell(fmt.figure(part / scale) if part else "-") for part in parts]
+        shares = hidden_shares(row)
+        cells += [Cell(f"{shares[name]:.0f}%" if name in shares else "-") for name in behind]
         lines.append([*key_cells(case.setting(section.keys)), Cell(backend), *cells])
     legend = "Each stage is also timed alone, so the stages need not add up to the total."
     return Table("Stages", columns, lines, len(section.keys) + 1, legend)
@@ -155,9 +159,11 @@ def _figures(section: Section) -> list[tuple[Column, str]]:
         title = "speedup" if len(rivals) == 1 else "best rival"
         figures.append((Column(title, f"vs {fmt.clip(section.baseline, 14)}"), "speedup"))
     if section.has("algbw_gb_s"):
-        if not contest:
-            figures.append((Column("algbw", "GB/s"), "algbw_gb_s"))
-        figures.append((Column(f"{best}busbw", "GB/s"), "busbw_gb_s"))
+        has_bus = any(row["busbw_gb_s"] is not None for _, _, row in section.timed)
+        if not contest or not has_bus:
+            figures.append((Column(f"{best}algbw", "GB/s"), "algbw_gb_s"))
+        if has_bus:
+            figures.append((Column(f"{best}busbw", "GB/s"), "busbw_gb_s"))
     elif rate := throughput(section):
         figures.append((Column(f"{best}rate", rate[1]), rate[0]))
     if section.has("roofline_pct"):

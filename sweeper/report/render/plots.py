@@ -11,8 +11,10 @@ import numpy as np
 
 from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Entry, Section, Setting
+from sweeper.report.analysis.links import fabrics
 from sweeper.report.analysis.tables import throughput
 from sweeper.report.render.canvas import Plot, Style, log_axis
+from sweeper.report.render.heat_map import heat_map
 from sweeper.report.rows import grouped, interval, is_comparable, is_timed, share_of_tolerance
 from sweeper.results.schema import Row
 
@@ -38,6 +40,8 @@ def plots(section: Section, styles: Styles) -> list[Plot]:
     """The section's plots, the most useful first. Nothing is drawn yet."""
     if not section.timed:
         return _errors(section)
+    if linked := fabrics(section):  # its whole call is only the sum of the rounds
+        return [*map(heat_map, reversed(linked)), *_errors(section)]
     whole = [*_rooflines(section, styles), *_ranks(section, styles)]
     speedups = _speedups(section, styles)
     if len(section.cases) == 1:

@@ -17,6 +17,8 @@ from sweeper.scenarios.backends import (
     flashinfer_attention,
     flashinfer_batch,
     flashinfer_trtllm,
+    sage,
+    sdpa,
     sol_attn,
     vllm_triton,
 )
@@ -328,3 +330,34 @@ def test_sol_attn_declines_all_but_plain_self_attention(install, change):
     install(fakes.sol_attn())
     with pytest.raises(Unsupported):
         sol_attn.dense(case("prefill", **VIDEO | change).problem)
+
+
+WITH_LSE = {name: one for name, one in ADAPTERS.items() if name.startswith("flash")}
+WITH_LSE |= {"sage": (fakes.sage, sage, {}), "sdpa": (dict, sdpa, {})}
+
+
+@pytest.mark.parametrize("name", WITH_LSE)
+def test_the_log_sum_exp_is_natural_and_has_heads_first(install, name):
+    fake, module, options = WITH_LSE[name]
+    install(fake())
+    for given in {"q_len": 20}, {"q_len": 1, "causal": False, "kv_len": 9}:
+        built = case("prefill", batch=2, **given)
+        p = replace(built.problem, return_lse=True)
+        out, lse = module.dense(p, **options)()
+        assert built.error(out) < 0.01
+        torch.testing.assert_close(
+            lse, fakes.common.lse(p.q, p.k, p.causal, p.scale), atol=1e-3, rtol=0
+        )
+
+
+def test_sage_declines_what_it_would_get_wrong(install):
+    install(fakes.sage())
+    case("decode", context=40, scale=0.3).verify(sage.dense)
+    run = case("prefill", q_len=20).verify(sage.dense)
+    with pytest.raises(Unsupported, match="mode=eager"):
+        run.capture()
+    for given, said in ({"prefix": 3}, "no prefix"), ({"heads": (2, 2, 256)}, "up to 128"):
+        with pytest.raises(Unsupported, match=said):
+            sage.dense(case("prefill", q_len=20, **given).problem)
+    (entry,) = plan("scenario=prefill backends=[sage]").jobs[0].backends
+    assert entry.kind == "approximate" and not {"window", "softcap", "sinks"} & {*entry.accepts}

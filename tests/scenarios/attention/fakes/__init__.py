@@ -5,7 +5,7 @@ spelling and defaults. What the library silently ignores, so does its stand-in.
 from .common import int32, ragged, split
 from .fake_flash import flash, flash_mla
 from .fake_flashinfer import flashinfer
-from .others import astrai, cudnn, sol_attn, vllm
+from .others import astrai, cudnn, sage, sol_attn, vllm
 
 __all__ = [
     "astrai",
@@ -15,6 +15,7 @@ __all__ = [
     "flashinfer",
     "int32",
     "ragged",
+    "sage",
     "sol_attn",
     "split",
     "vllm",

@@ -69,3 +69,11 @@ def store(caches, new, tables, positions):
 
 def one_each(q):
     return torch.arange(len(q) + 1)
+
+
+def lse(q, k, causal, scale):
+    """Of dense inputs, as fp32 [B,Hq,Sq]."""
+    k = k.repeat_interleave(q.shape[2] // k.shape[2], dim=2)
+    scores = torch.einsum("bqhd,bkhd->bhqk", q.float(), k.float()) * scale
+    later = torch.ones_like(scores, dtype=torch.bool).triu(1 + k.shape[1] - q.shape[1])
+    return scores.masked_fill(later & causal, -torch.inf).logsumexp(-1)

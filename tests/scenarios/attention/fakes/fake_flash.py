@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from .common import FP8, HALF, dense, int32, modules, one_each, paged, store, window_of
+from .common import FP8, HALF, dense, int32, lse, modules, one_each, paged, store, window_of
 
 NAMES = {2: "flash_attn__flash_attn_interface", 3: "flash_attn_interface", 4: "flash_attn__cute"}
 
@@ -85,8 +85,12 @@ def flash(version, pages=True, widest=256, num_splits=0):
     def func(q, k, v, *, causal=False, **options):
         variant = variant_of(q, k, v, options)
         splits_of(options)
+        with_lse = options.pop("return_lse" if version == 4 else "return_attn_probs", False)
         assert not options
-        return returned(dense(q, k, v, causal, **variant))
+        out = dense(q, k, v, causal, **variant)
+        if not with_lse:
+            return returned(out)
+        return out, lse(q, k, causal, variant["scale"]), *["probabilities"] * (version == 2)
 
     def varlen(q, k, v, *, cu_seqlens_q, max_seqlen_q, max_seqlen_k, causal=False, **options):
         table, variant = table_of(k, options), variant_of(q, k, v, options)

@@ -1,8 +1,10 @@
 """FlashInfer: its wrappers, TensorRT-LLM's decode, and its append."""
 
+import math
+
 import torch
 
-from .common import FP8, HALF, int32, modules, one_each, paged, ragged, split, store, window_of
+from .common import FP8, HALF, int32, lse, modules, one_each, paged, ragged, split, store, window_of
 
 HEAD_DIMS = [(64, 64), (128, 128), (256, 256), (192, 128)]
 
@@ -95,10 +97,16 @@ class Ragged(Wrapper):
         self.planned((hq, hkv, dim), "fa3", **options)
         self.rows, self.keys = rows, keys
 
-    def run(self, q, k, v, *arguments, out):
+    def run(self, q, k, v, *arguments, out, return_lse=False):
         variant = self.running(q, k, v, out, arguments)
         ks, vs = split(k, self.keys), split(v, self.keys)
-        return out.copy_(ragged(q, self.rows, ks, vs, self.causal, **variant))
+        out.copy_(ragged(q, self.rows, ks, vs, self.causal, **variant))
+        if not return_lse:
+            return out
+        natural = lse(
+            torch.stack(split(q, self.rows)), torch.stack(ks), self.causal, variant["scale"]
+        )
+        return out, natural.mT.flatten(0, 1).contiguous() / math.log(2)
 
 
 class Batch:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from .common import FP8, dense, int32, modules, one_each, paged, store, window_of
+from .common import FP8, HALF, dense, int32, lse, modules, one_each, paged, store, window_of
 
 
 def vllm(fp8_dtype=FP8):
@@ -167,3 +167,13 @@ def sol_attn():
 
     interface = {"get_sol_attn_backend": lambda device: "triton"}
     return modules(sol_attn={"sol_attn": attend}, sol_attn__interface=interface)
+
+
+def sage():
+    def sageattn(q, k, v, tensor_layout="HND", is_causal=False, sm_scale=None, **options):
+        assert tensor_layout == "NHD" and q.dtype in HALF and q.shape[3] <= 128
+        assert not is_causal or q.shape[1] == k.shape[1]
+        out = dense(q, k, v, is_causal, scale=sm_scale)
+        return (out, lse(q, k, is_causal, sm_scale)) if options.get("return_lse") else out
+
+    return modules(sageattention={"sageattn": sageattn})
