@@ -25,6 +25,7 @@ _HYDRA = ("hydra.", "hydra/")
 _PATHS = {"hf_config", "trace"}
 # These take no list, and are never swept.
 _VERBATIM = {"out", "trace_column", "trace_output_column", "label", "rdzv_endpoint", "baseline"}
+_GLOB = "glob("
 _FILE_TARGET = re.compile(r"(?<![^\[{,:])[^\[\]{},:]+\.py:\w+")  # as one item of a value
 
 
@@ -35,7 +36,10 @@ class Override:
     text: str  # the value, in Hydra's grammar
     values: list[Any]  # several for a sweep
     is_group: bool
-    is_glob: bool = False
+
+    @property
+    def is_glob(self) -> bool:
+        return self.is_group and self.text.startswith(_GLOB)
 
     @property
     def holds_secret(self) -> bool:
@@ -117,8 +121,8 @@ def read(word: str, catalog: Catalog) -> Override:
     if not names:
         raise ConfigError(f"{key} is an empty list")
     appended = key not in catalog.primary_groups and (key in GROUPS or word.startswith("+"))
-    spelled, is_glob = ",".join(map(literal, names)), text.startswith("glob(")
-    return Override(key, "+" * appended, spelled, [*names], is_group=True, is_glob=is_glob)
+    spelled = text if text.startswith(_GLOB) else ",".join(map(literal, names))
+    return Override(key, "+" * appended, spelled, [*names], is_group=True)
 
 
 def literal(value: Any) -> str:
