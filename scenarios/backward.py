@@ -37,7 +37,11 @@ def drive(problem: BackwardProblem, site: Site, prepare: Callable[[DenseProblem]
     q, k, v = leaves = [x.data.requires_grad_() for x in (problem.q, problem.k, problem.v)]
 
     def backward(out: Tensor, d_out: Tensor = problem.d_out) -> tuple[Tensor, ...]:
-        return torch.autograd.grad(out, leaves, d_out, retain_graph=True, materialize_grads=True)
+        # Training wakes autograd's own thread once for a whole model, and not for each layer.
+        with torch.autograd.set_multithreading_enabled(False):
+            return torch.autograd.grad(
+                out, leaves, d_out, retain_graph=True, materialize_grads=True
+            )
 
     def checked() -> tuple[Tensor, ...]:
         """As in the timing, the backward pass that counts is not its forward pass's first."""
