@@ -65,7 +65,7 @@ def drive(shard: Shard, site: Site, prepare: Callable[[DenseProblem], Run]) -> R
     def send(step: int) -> list[dist.Work]:
         if step == ranks - 1:
             return []
-        ends = (dist.isend, blocks[step], rank + 1), (dist.irecv, blocks[step + 1], rank - 1)
+        ends = (dist.irecv, blocks[step + 1], rank - 1), (dist.isend, blocks[step], rank + 1)
         transfers = [
             dist.P2POp(operation, x, group=group, group_peer=peer % ranks)
             for operation, block, peer in ends

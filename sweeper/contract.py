@@ -132,6 +132,7 @@ class Expected:
     # The least norm that a row's error is divided by. By default a row that is zero, but for
     # rounding, is held against the mean norm of the rows. A tensor has a value for each row.
     floor: float | torch.Tensor | None = None
+    tolerance_factor: float = 1.0  # on the dtype's own, for an output that sound code rounds more
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,12 @@ def test_the_examples_of_a_users_own_files_run(cli):
     assert set(rows.scenario[rows.status == "ok"]) == {"softmax", "nightly"}
 
 
+def test_the_example_of_a_dispatch_runs(cli):
+    write_examples(page("moe.md"), cli)
+    words = ["scenario=moe_all_to_all", "tokens=5", "model.hidden=64", "model.experts=9"]
+    assert list(cli.sweep(*words, "backends=[./gathers.py:prepare]").rows.status) == ["ok"]
+
+
 @pytest.mark.gpu
 def test_the_examples_of_the_kernels_run():
     engine, mla, _, fixed = re.findall(r"```python\n(.*?)```", page("kernels.md"), re.S)

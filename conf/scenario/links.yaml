@@ -7,8 +7,6 @@ nproc: 2
 on_cpu: {preset: small}
 presets:
   full:
-    - {label: latency, size: 8}
-    - {label: bandwidth, size: 64MiB}
+    - {size: [8, 64MiB]}
   small:
-    - {label: latency, size: 8}
-    - {label: bandwidth, size: 1MiB}
+    - {size: [8, 1MiB]}

@@ -20,6 +20,8 @@ from .problems import DenseProblem
 from .rows import coordinates, dense_rows
 
 _LEAST_FLOOR = 0.02  # of the mean floor: for a key with so little weight that fp16 cannot hold it
+# Torch's CPU kernel sums its blocks in 16 bits, and in bf16 is off by 0.06 at 32k tokens.
+_TOLERANCE_FACTOR = 2
 
 
 @dataclass(frozen=True)
@@ -98,4 +100,10 @@ def _of_block(
 def _expected(name: str, rows: Tensor, where: dict[str, Tensor]) -> Expected:
     floor = rows[..., -1].sqrt()
     floor = floor.clamp(min=_LEAST_FLOOR * floor.mean())
-    return Expected(rows[..., :-1].contiguous(), name=name, coordinates=where, floor=floor)
+    return Expected(
+        rows[..., :-1].contiguous(),
+        name=name,
+        coordinates=where,
+        floor=floor,
+        tolerance_factor=_TOLERANCE_FACTOR,
+    )

@@ -76,10 +76,11 @@ def exchange(problem: PairProblem) -> Callable[[], Tensor]:
 
 
 def _send_and_receive(problem: CollectiveProblem, to: int, source: int) -> Callable[[], Tensor]:
+    """On gloo a receive that came second could wait behind the send, and double the time."""
     out = torch.empty_like(problem.x)
     transfers = [
-        dist.P2POp(dist.isend, problem.x, group=problem.group, group_peer=to),
         dist.P2POp(dist.irecv, out, group=problem.group, group_peer=source),
+        dist.P2POp(dist.isend, problem.x, group=problem.group, group_peer=to),
     ]
 
     def run() -> Tensor:

@@ -39,8 +39,8 @@ def judge(
     check_forms(result, expected, dtype)
     measured, faults, places = [], [], list[str]()
     for output, right in zip(outputs_of(result), expected, strict=True):
-        allowed = tolerance or (0.0 if right.exact else DTYPES[dtype_name(dtype)].tolerance)
-        allowed = max(allowed, at_least)
+        usual = 0.0 if right.exact else DTYPES[dtype_name(dtype)].tolerance * right.tolerance_factor
+        allowed = max(tolerance or usual, at_least)
         errors, by_row = _measure(output, right, allowed)
         measured.append(errors)
         if not allowed and errors.max_abs_error:

@@ -33,7 +33,7 @@ MOST_TOKENS = 64
 
 def against_a_graph(out):
     out.mkdir(parents=True)
-    draw = partial(random.Random(1).lognormvariate, sigma=0.8)
+    draw = partial(random.Random(2).lognormvariate, sigma=0.8)
     lines = (f"{draw(8):.0f},{1 + draw(5):.0f}\n" for _ in range(10_000))
     (trace := out / "requests.csv").write_text("ContextTokens,GeneratedTokens\n" + "".join(lines))
     for model, backends in MODELS.items():

@@ -124,4 +124,4 @@ def test_links_names_the_one_that_is_slowed(tmp_path, namespaces):
     hosts = list(pd.read_parquet(tmp_path / "run1/results.parquet").host_by_rank[0])
     low, high = sorted(map(hosts.index, ["node2", "node3"]))
     ends = f"rank {low} ({hosts[low]}) and rank {high} ({hosts[high]})"
-    assert f"Slow link: between {ends}." in texts[0]
+    assert f"Slow link: between {ends}." in texts[0] and texts[0].count("Slow") == 1, texts[0]

@@ -99,7 +99,8 @@ def limits(section: Section) -> Iterator[Remark]:
         elif any(share > 100.5 for share, _ in rated):
             text += ". The roof is a measured copy or matmul, and no hard limit"
         yield Remark(f"{text}.")
-    if moving := [(row["busbw_gb_s"], case) for case, row in best if row["busbw_gb_s"]]:
+    whole = [(case, row) for case, row in best if not row["link_us"]]  # each link has its own rate
+    if moving := [(row["busbw_gb_s"], case) for case, row in whole if row["busbw_gb_s"]]:
         peak, case = max(moving, key=lambda pair: pair[0])
         where = f" at {section.name(case)}" if section.keys else ""
         yield Remark(f"busbw peaks at {fmt.figure(peak)} GB/s, with {case.ranking[0]}{where}.")

@@ -85,7 +85,8 @@ class Fabric:
 
 
 def fabrics(section: Section) -> list[Fabric]:
-    linked = (entry for entry in section.timed if later_column(entry.row, "link_us"))
+    times = ((entry, later_column(entry.row, "link_us")) for entry in section.timed)
+    linked = (entry for entry, by_rank in times if by_rank and isinstance(by_rank[0], list))
     return [one for entry in linked if (one := Fabric(entry, section.place(entry))).links]
 
 

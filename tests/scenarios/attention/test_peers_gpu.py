@@ -1,5 +1,6 @@
 """The adapters of GPU libraries, against the libraries themselves. Each skips without its own."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -13,9 +14,11 @@ from sweeper.scenarios.backends import (
     flashinfer_batch,
     flashinfer_trtllm,
     flex,
+    sdpa,
     triton_attention,
     vllm_triton,
 )
+from tests.scenarios.attention.fakes.common import lse
 from tests.scenarios.attention.support import case
 
 pytestmark = pytest.mark.gpu
@@ -163,3 +166,22 @@ def test_the_cuda_core_kernel_of_flashinfer(group):
 def test_xqa_beyond_the_usual_heads(heads):
     given = {"batch": 3, "context": 1500, "page_size": 16, "heads": heads}
     verify("xqa", "paged_decode", "paged_decode", given)
+
+
+WITH_LSE = {
+    name: (module, partial(adapter.dense, **options))
+    for name, (module, adapter, options) in PEERS.items()
+    if hasattr(adapter, "dense")
+}
+WITH_LSE |= {name: ("torch", partial(sdpa.pinned, kernel=name)) for name in sdpa.KERNELS}
+
+
+@pytest.mark.parametrize("name", WITH_LSE)
+def test_the_log_sum_exp(name):
+    module, prepare = WITH_LSE[name]
+    pytest.importorskip(module)
+    built = case("prefill", "cuda", heads=(4, 4, 128), batch=2, q_len=301)
+    p = replace(built.problem, return_lse=True)
+    out, got = prepare(p)()
+    assert built.error(out) < 0.01
+    torch.testing.assert_close(got, lse(p.q, p.k, p.causal, p.scale), atol=0.01, rtol=0)
