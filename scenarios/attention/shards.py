@@ -61,7 +61,8 @@ class Sharding:
     def _allocate(self, site: Site) -> Shard:
         shape, tokens = site.shape, len(self._positions(site))
         q, k, v = (_empty(site, tokens, h) for h in (shape.q_heads, shape.kv_heads, shape.kv_heads))
-        return Shard(q, k, v, shape["causal"], kv_draw=torch.zeros(1, dtype=torch.int64))
+        causal = shape.params.get("causal", False)  # the plans of release 0.1 lack it
+        return Shard(q, k, v, causal, kv_draw=torch.zeros(1, dtype=torch.int64))
 
     def _fill(self, shard: Shard, site: Site) -> None:
         shard.kv_draw.fill_(site.draw)

@@ -76,11 +76,12 @@ def test_a_half_finished_run_opens_and_resumes(user, capsys):
         assert list(plan(shlex.join(shlex.split(row.rerun)[3:])).points) == [row.point_id]
 
 
-def test_a_plan_for_submitit_resumes(user):
-    run = Path(shutil.copytree(RELEASE / "queued", user.cwd / "queued"))
-    resumed = user("resume", "queued")
+@pytest.mark.parametrize("name", ["queued", "ulysses"])
+def test_a_plan_for_submitit_or_for_ranks_resumes(user, name):
+    run = Path(shutil.copytree(RELEASE / name, user.cwd / name))
+    resumed = user("resume", name)
     assert resumed.returncode == 0, resumed.text
-    assert sorted(sweeper.load(run).point_id) == sorted(planned_points(RELEASE / "queued"))
+    assert sorted(sweeper.load(run).point_id) == sorted(planned_points(RELEASE / name))
 
 
 def test_the_manuals_scenario_and_backend_run(user):

@@ -130,6 +130,11 @@ def test_refusals(read, text, collective, said):
         read(text, collective)
 
 
+def test_other_programs_lines_are_no_failure(read):
+    rows = read(f"2 8 gpus\n{CURRENT}1 2 done\n")
+    assert [row["warnings"] for row in rows] == [[], []]
+
+
 def test_json_reads_as_the_text_does(read):
     (row,), same = read(json.dumps(JSON)), ("scenario", "world_size", "median_us", "host_by_rank")
     assert [row[name] for name in same] == [read(CURRENT)[0][name] for name in same]

@@ -30,7 +30,7 @@ _FAILURE = re.compile(
 _START = r"(?P<size>\d{1,18})\s+\d+\s+(?P<type>[a-z]\w*)(?:\s+(?P<op>[a-z]+))?"
 _NUMBER = r"\d+(?:\.\d+)?(?:e[+-]?\d+)?"
 _FIGURES = rf"\s+({_NUMBER})\s+(\d+\.\d+)\s+(\d+\.\d+)\s+(N/A|{_NUMBER})(?!\S)"
-_ROW_START = re.compile(_START)
+_ROW_START = re.compile(r"\d{1,18}\s+\d+\s+(?:u?int\d*|char|half|b?float\d*|double|fp?8\w*)\b")
 _ROW = re.compile(rf"{_START}(?:\s+-?\d+)?{_FIGURES}(.*)")  # up to the figures in place
 _MORE_FIGURES = re.compile(r"(?:[\d\s.:e+-]|N/A)+")
 _WHOLE_ROW = 9  # words, from which a row that does not match has not merely been cut short
@@ -53,7 +53,7 @@ class _Reader:
             self.give_up_on_row()
             self.begin_announced_run()
             self.reports[-1].failures.append(failure[0].removeprefix("# "))
-        elif _ROW_START.match(line):
+        elif _ROW_START.match(line) or _ROW.match(line):
             self.give_up_on_row()
             self.read_row(number, line)
         elif self.begun and _MORE_FIGURES.fullmatch(line):
