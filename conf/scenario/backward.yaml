@@ -1,8 +1,7 @@
 summary: The backward pass of dense attention, which gives dq, dk and dv
 module: sweeper.scenarios.backward:SCENARIO
 baseline: sdpa
-mode: eager
-timing: {iterations: 8}  # as in training, the host queues a call while the one before it runs
+timing: {iterations: 8}  # as in training, calls follow each other with no pause
 on_gpu:
   backends: [sdpa, sdpa_cudnn, sdpa_flash, flash3, flash4]
 on_cpu:
