@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -121,9 +122,11 @@ def test_wrong_results_have_no_time(read):
         (json.dumps(JSON)[:200], None, "broken JSON"),
         (json.dumps(JSON).replace('"time"', '"cpu_time"'), None, "without -C 1"),
         ('{"results": []}', None, "not that of nccl-tests -J"),
+        (CURRENT.replace("   1000000", "ucx: retry 1000000"), None, "line 9: .* garbled"),
+        (CURRENT.replace("1000000  125000  half  none  -1", ""), None, "line 9: .* garbled"),
         ("hello", None, "neither a Parquet file nor an nccl-tests log"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_refusals(read, text, collective, said):
     with pytest.raises(ConfigError, match=said):
@@ -153,6 +156,11 @@ def test_a_result_that_is_wrong_in_place_is_wrong(read):
     for log in (text, per_iteration):
         reasons = [row.get("reason") for row in read(log)]
         assert reasons == ["512 wrong elements in place", None]
+
+
+def test_wrong_elements_count_without_the_header(read):
+    text = re.sub(r"#  size.*", "", CURRENT.replace("18.75  0", "18.75  5"))
+    assert [row["status"] for row in read(text, "all_gather")] == ["wrong", "ok"]
 
 
 def test_groups_that_run_at_once_count_as_one(read):

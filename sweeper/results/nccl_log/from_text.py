@@ -42,7 +42,6 @@ class _Reader:
         self.version: str | None = None
         self.upcoming: str | None = None  # the collective of a run that has no header yet
         self.in_place_at: int | None = None  # of its #wrong, among the words that follow `_ROW`
-        self.counts_wrong = False  # older logs give the largest error instead
         self.begun: tuple[int, str] | None = None  # a row that other output has cut into
 
     def read(self, number: int, line: str) -> None:
@@ -73,6 +72,8 @@ class _Reader:
             report.failures.append(OUT_OF_BOUNDS)
         elif re.match(r"#\s*Avg bus bandwidth\s*:.*FAILED", line):
             report.failures.append(TOO_SLOW)
+        elif report.devices and _has_part_of_a_row(line):
+            raise ConfigError(f"{self.path}, line {number}: other output has garbled a result")
 
     def begin_announced_run(self) -> None:
         """A run that fails before it lists its devices must not be taken for the one before."""
@@ -84,7 +85,6 @@ class _Reader:
         report = self.reports[-1]
         report.collective, self.upcoming = self.upcoming or report.collective, None
         report.version, report.has_cpu_time = self.version, "cputime" in titles
-        self.counts_wrong = "#wrong" in titles
         algbws = [place for place, title in enumerate(titles) if title == "algbw"]
         self.in_place_at = algbws[1] - algbws[0] - 1 if algbws[1:] else None
 
@@ -110,18 +110,21 @@ class _Reader:
     def add_result(self, number: int, row: re.Match[str]) -> None:
         size, dtype, op, time, algbw, busbw, count, rest = row.groups()
         counts = {"out of place": count}
-        if self.in_place_at and len(rest.split()) > self.in_place_at:
-            counts["in place"] = rest.split()[self.in_place_at]
+        if in_place := rest.split()[self.in_place_at or 3 :]:
+            counts["in place"] = in_place[0]
         if not all(re.fullmatch(f"N/A|{_NUMBER}", text) for text in counts.values()):
             raise ConfigError(f"{self.path}, line {number}: cannot find #wrong in it")
-        wrong = {
-            place: None if text == "N/A" else float(text) * self.counts_wrong
-            for place, text in counts.items()
-        }
+        wrong = {place: self.wrong_elements(text) for place, text in counts.items()}
         figures = float(time), float(algbw), float(busbw)
         self.reports[-1].results.append(
             Result(f"line {number}", int(size), dtype, op, *figures, wrong)
         )
+
+    def wrong_elements(self, text: str) -> float | None:
+        """Older logs give the largest error in that column, which in a sound run is under 1."""
+        if text == "N/A":
+            return None
+        return float(text) if float(text) >= 1 else 0
 
     def without_message(self, line: str) -> str:
         """With NCCL_DEBUG they land in the midst of a row, with no space before the host's name."""
@@ -132,6 +135,11 @@ class _Reader:
         if host := max(hosts, key=len, default=None):
             return _TIMESTAMP.sub("", before.removesuffix(host))
         return _TIMESTAMP.sub("", re.sub(r"^\S+$|[A-Za-z][\w.-]*$", "", before))
+
+
+def _has_part_of_a_row(line: str) -> bool:
+    is_only_figures = _MORE_FIGURES.fullmatch(line) and re.search(_FIGURES, f" {line}")
+    return not line.startswith("#") and bool(is_only_figures or _ROW_START.search(line))
 
 
 def reports(path: Path, text: str) -> list[Report]:
