@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from sweeper.errors import ConfigError
+from sweeper.results.later_columns import later_column
 from sweeper.results.nccl_log import BACKEND as LOG
 from sweeper.results.nccl_log import TEST_FAILED
 from sweeper.results.schema import COLUMNS, NOT_SERVED, RESERVED, Row
@@ -70,6 +71,12 @@ def failures_in_log(rows: Iterable[Row]) -> list[str]:
     """What the nccl-tests logs among these rows say went wrong."""
     warnings = (text for row in rows if row["backend"] == LOG for text in row["warnings"] or ())
     return list(dict.fromkeys(text for text in warnings if text.startswith(TEST_FAILED)))
+
+
+def has_links(row: Row) -> bool:
+    """It has a time for each pair of ranks, and its own time is only the sum of their rounds."""
+    by_rank = later_column(row, "link_us")
+    return bool(by_rank) and isinstance(by_rank[0], list)
 
 
 def hidden_shares(row: Row) -> dict[str, float]:

@@ -10,7 +10,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Entry, Section
 from sweeper.report.analysis.machines import rank_name
 from sweeper.report.document import Remark, Tone
-from sweeper.report.rows import grouped, interval, is_comparable
+from sweeper.report.rows import grouped, has_links, interval, is_comparable
 from sweeper.results.nccl_log import TEST_FAILED
 from sweeper.results.schema import FAILED, Row
 
@@ -147,7 +147,7 @@ def _warned(section: Section) -> list[tuple[str, Entry]]:
 def _slow_rank(row: Row) -> tuple[int, float] | None:
     """The rank that is behind all others by more than the noise, and its time over theirs."""
     times = row["median_us_by_rank"] or []
-    if len(times) < 2 or not is_comparable(row) or not all(times) or row["link_us"]:
+    if len(times) < 2 or not is_comparable(row) or not all(times) or has_links(row):
         return None
     *others, slowest = sorted(times)
     low, high = interval(row)

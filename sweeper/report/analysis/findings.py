@@ -8,8 +8,9 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import CaseResults, Section
 from sweeper.report.analysis.significance import RUN_TO_RUN
 from sweeper.report.document import Remark
-from sweeper.report.rows import grouped, hidden_shares, is_comparable
+from sweeper.report.rows import grouped, has_links, hidden_shares, is_comparable
 from sweeper.results.later_columns import plan_time
+from sweeper.results.schema import Row
 
 
 def winners(section: Section) -> Iterator[Remark]:
@@ -52,11 +53,8 @@ def exceptions(section: Section) -> Iterator[Remark]:
 def stage_shares(section: Section) -> Iterator[Remark]:
     """Where the best backends spend their time."""
     shares: dict[str, list[float]] = {}
-    hidden: dict[str, list[float]] = {}
-    for row in (case.rows[case.ranking[0]] for case in section.cases if case.ranking):
-        if background := hidden_shares(row):
-            for stage, share in background.items():
-                hidden.setdefault(stage, []).append(share)
+    for _, row in _best(section):
+        if hidden_shares(row):
             continue  # its stages overlap, so they are no shares of the whole
         times = {stage: row.get(f"{stage}_us") or 0 for stage in row["stages"] or ()}
         for stage, time in times.items():
@@ -66,7 +64,13 @@ def stage_shares(section: Section) -> Iterator[Remark]:
         ends = {stage: map(fmt.percent, (min(each), max(each))) for stage, each in shares.items()}
         spans = (f"{stage} {fmt.span(*pair)}" for stage, pair in ends.items())
         yield Remark(f"The best backend's time goes to: {', '.join(spans)}.")
-    for stage, each in hidden.items():
+
+
+def hidden_stages(section: Section) -> Iterator[Remark]:
+    """How much of a stage the best backends hide behind the others."""
+    shares = (pair for _, row in _best(section) for pair in hidden_shares(row).items())
+    for stage, pairs in grouped(shares, lambda pair: pair[0]).items():
+        each = [share for _, share in pairs]
         span = fmt.span(f"{min(each):.0f}%", f"{max(each):.0f}%")
         yield Remark(f"With the best backend, {span} of the {stage} is hidden.")
 
@@ -87,7 +91,7 @@ def spans(times: Sequence[tuple[str, float]]) -> list[str]:
 
 def limits(section: Section) -> Iterator[Remark]:
     """How close the best backends come to what the hardware can do."""
-    best = [(case, case.rows[case.ranking[0]]) for case in section.cases if case.ranking]
+    best = _best(section)
     if rated := [(row["roofline_pct"], case) for case, row in best if row["roofline_pct"]]:
         low, case = min(rated, key=lambda pair: pair[0])
         low_text, high_text = fmt.percent(low), fmt.percent(max(share for share, _ in rated))
@@ -99,11 +103,15 @@ def limits(section: Section) -> Iterator[Remark]:
         elif any(share > 100.5 for share, _ in rated):
             text += ". The roof is a measured copy or matmul, and no hard limit"
         yield Remark(f"{text}.")
-    whole = [(case, row) for case, row in best if not row["link_us"]]  # each link has its own rate
+    whole = [(case, row) for case, row in best if not has_links(row)]  # each link has its own rate
     if moving := [(row["busbw_gb_s"], case) for case, row in whole if row["busbw_gb_s"]]:
         peak, case = max(moving, key=lambda pair: pair[0])
         where = f" at {section.name(case)}" if section.keys else ""
         yield Remark(f"busbw peaks at {fmt.figure(peak)} GB/s, with {case.ranking[0]}{where}.")
+
+
+def _best(section: Section) -> list[tuple[CaseResults, Row]]:
+    return [(case, case.rows[case.ranking[0]]) for case in section.cases if case.ranking]
 
 
 def _closeness(cases: Sequence[CaseResults], name: str) -> float:

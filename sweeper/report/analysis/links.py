@@ -13,7 +13,7 @@ from sweeper.report import formatting as fmt
 from sweeper.report.analysis.cases import Entry, Section
 from sweeper.report.analysis.machines import rank_name
 from sweeper.report.document import Cell, Column, Remark, Table
-from sweeper.report.rows import grouped, is_comparable
+from sweeper.report.rows import grouped, has_links, is_comparable
 from sweeper.results.later_columns import later_column
 
 _BANDWIDTH_FROM = 2**18  # bytes; the time of a smaller message is shown as a latency
@@ -85,18 +85,18 @@ class Fabric:
 
 
 def fabrics(section: Section) -> list[Fabric]:
-    times = ((entry, later_column(entry.row, "link_us")) for entry in section.timed)
-    linked = (entry for entry, by_rank in times if by_rank and isinstance(by_rank[0], list))
+    linked = (entry for entry in section.timed if has_links(entry.row))
     return [one for entry in linked if (one := Fabric(entry, section.place(entry))).links]
 
 
-def findings(section: Section) -> Iterator[Remark]:
-    judged = [one for one in fabrics(section) if is_comparable(one.entry.row)]
+def findings(linked: Sequence[Fabric]) -> Iterator[Remark]:
+    judged = [one for one in linked if is_comparable(one.entry.row)]
     faults = [(*fault, one) for one in judged for fault in _faults(one)]
     by_subject = list(grouped(faults, lambda fault: fault[0]).items())
     for subject, alike in by_subject[:_MOST_NAMED]:
-        lines = [f"{figures} ({fabric.title})" for _, figures, fabric in alike]
-        yield Remark(subject, "bad", lines=[*lines[:-1][:1], lines[-1]], is_whole=True)
+        shown = alike if len(alike) <= 2 else [alike[0], alike[-1]]
+        lines = [f"{figures} ({fabric.title})" for _, figures, fabric in shown]
+        yield Remark(subject, "bad", lines=lines, is_whole=True)
     if rest := len(by_subject[_MOST_NAMED:]):
         yield Remark(f"{rest:,} more links or ranks are slow: see the heat map.", "bad")
     if judged and not faults:
@@ -105,8 +105,8 @@ def findings(section: Section) -> Iterator[Remark]:
         yield Remark(text) if is_alone else Remark("No link is slower than its like.", "good")
 
 
-def tables(section: Section) -> list[Table]:
-    return [_table(one) for one in fabrics(section) if one.ranks <= _MOST_IN_A_TABLE]
+def tables(linked: Sequence[Fabric]) -> list[Table]:
+    return [_table(one) for one in linked if one.ranks <= _MOST_IN_A_TABLE]
 
 
 def _faults(fabric: Fabric) -> Iterator[tuple[str, str]]:

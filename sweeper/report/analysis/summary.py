@@ -55,18 +55,24 @@ def brief(rows: Sequence[Row]) -> list[Part]:
 
 
 def _brief(section: Section) -> Part:
-    remarks = [*links.findings(section), *findings.winners(section), *crossovers(section, most=2)]
+    linked = links.fabrics(section)
+    remarks = [*links.findings(linked), *findings.winners(section), *crossovers(section, most=2)]
     remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
     remarks += omissions.of_section(section)
     shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
-    shown += links.tables(section)[-2:]
+    shown += links.tables(linked)[-2:]
     return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
 
 
 def _part(section: Section) -> Part:
-    remarks = [*omissions.of_section(section), *links.findings(section)]
+    linked = links.fabrics(section)
+    remarks = [*omissions.of_section(section), *links.findings(linked)]
     remarks += [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
-    remarks += [*findings.stage_shares(section), *findings.limits(section)]
+    remarks += [
+        *findings.stage_shares(section),
+        *findings.hidden_stages(section),
+        *findings.limits(section),
+    ]
     remarks += [
         *findings.planning(section.condensed),
         *checks.outcome(section),
@@ -74,7 +80,7 @@ def _part(section: Section) -> Part:
     ]
     overall, planning = tables.overall(section.condensed), tables.planning(section.condensed)
     shown = [*filter(None, [overall, *_tables(section), planning]), *grids.rankings(section)]
-    shown += links.tables(section)
+    shown += links.tables(linked)
     return Part(section.title, fmt.settings(section.common), remarks, shown)
 
 
