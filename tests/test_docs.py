@@ -71,7 +71,7 @@ def test_the_readme_shows_the_published_step(capsys):
 
 def test_the_architecture_names_files_that_exist():
     named = re.findall(r"`([\w/]+(?:\.py|/))`", page("architecture.md"))
-    folders = (ROOT, ROOT / "sweeper", ROOT / "sweeper/report")
+    folders = (ROOT, ROOT / "sweeper", ROOT / "sweeper/reporting")
     assert named and [n for n in named if not any((f / n).exists() for f in folders)] == []
 
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from sweeper.commands import output
 from sweeper.errors import ConfigError
-from sweeper.report import formatting as fmt
-from sweeper.report.analysis import comparison, selection
-from sweeper.report.analysis.cases import facets
-from sweeper.report.analysis.changes import FAILING, compare, is_log
-from sweeper.report.analysis.machines import without_hosts
-from sweeper.report.render import data
-from sweeper.report.rows import complete, failures_in_log, records
+from sweeper.reporting import formatting as fmt
+from sweeper.reporting.analysis import comparison, selection
+from sweeper.reporting.analysis.cases import facets
+from sweeper.reporting.analysis.changes import FAILING, compare, is_log
+from sweeper.reporting.analysis.machines import without_hosts
+from sweeper.reporting.render import data
+from sweeper.reporting.rows import complete, failures_in_log, records
 from sweeper.results.load import load
 from sweeper.results.schema import Row
 

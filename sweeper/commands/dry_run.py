@@ -4,8 +4,8 @@ from rich.console import Console
 
 from sweeper.plan.limits import VARIANTS_AT_ONCE
 from sweeper.plan.plan import GEOMETRY, Case, Job, Plan
-from sweeper.report import formatting as fmt
-from sweeper.report.rows import grouped
+from sweeper.reporting import formatting as fmt
+from sweeper.reporting.rows import grouped
 from sweeper.units import format_size
 
 _SHOWN = 500  # shapes

@@ -13,7 +13,7 @@ from sweeper.config.model import ATTENTION, LayerGroup, Model
 from sweeper.config.overrides import literal
 from sweeper.errors import ConfigError
 from sweeper.plan.plan import Backend
-from sweeper.report import formatting as fmt
+from sweeper.reporting import formatting as fmt
 from sweeper.worker.backend import why_unavailable
 
 _SIZES = ("q_heads", "kv_heads", "head_dim", "hidden")

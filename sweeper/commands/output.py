@@ -13,9 +13,9 @@ from rich.console import Console
 
 from sweeper.errors import ConfigError
 from sweeper.launch.folder import count_points
-from sweeper.report.analysis.cases import Section
-from sweeper.report.document import Document
-from sweeper.report.render import html, markdown, terminal
+from sweeper.reporting.analysis.cases import Section
+from sweeper.reporting.document import Document
+from sweeper.reporting.render import html, markdown, terminal
 from sweeper.results.schema import Row
 from sweeper.targets import user_path
 

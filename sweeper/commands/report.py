@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from sweeper.commands import output
-from sweeper.report import formatting as fmt
-from sweeper.report.analysis import selection, summary
-from sweeper.report.analysis.cases import Section, sections
-from sweeper.report.analysis.dispatch import dispatch
-from sweeper.report.analysis.machines import without_hosts
-from sweeper.report.render import data, gallery
-from sweeper.report.rows import complete, records
+from sweeper.reporting import formatting as fmt
+from sweeper.reporting.analysis import selection, summary
+from sweeper.reporting.analysis.cases import Section, sections
+from sweeper.reporting.analysis.dispatch import dispatch
+from sweeper.reporting.analysis.machines import without_hosts
+from sweeper.reporting.render import data, gallery
+from sweeper.reporting.rows import complete, records
 from sweeper.results.load import join, read
 from sweeper.results.schema import Row
 

@@ -23,9 +23,9 @@ from sweeper.launch.hydra_jobs import launch
 from sweeper.launch.signals import interruptible
 from sweeper.plan.plan import Plan
 from sweeper.protocol import Finish
-from sweeper.report.render.html import write_report
-from sweeper.report.render.terminal import print_summary
-from sweeper.report.rows import complete, records
+from sweeper.reporting.render.html import write_report
+from sweeper.reporting.render.terminal import print_summary
+from sweeper.reporting.rows import complete, records
 from sweeper.results.schema import FAILED, NOT_RUN, empty_table
 from sweeper.results.store import RESULTS, compact
 

@@ -17,9 +17,9 @@ import torch.nn.functional as F
 
 from sweeper import targets
 from sweeper.launch.folder import load_plan
-from sweeper.report.analysis.step.sums import steps
-from sweeper.report.analysis.step.tables import name
-from sweeper.report.rows import complete, grouped, records
+from sweeper.reporting.analysis.step.sums import steps
+from sweeper.reporting.analysis.step.tables import name
+from sweeper.reporting.rows import complete, grouped, records
 from sweeper.results.load import load
 from tests.benchmarks.sweeps import seconds
 

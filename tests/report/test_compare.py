@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from sweeper.report.analysis.significance import FALSE_DISCOVERIES, discoveries, p_slower
+from sweeper.reporting.analysis.significance import FALSE_DISCOVERIES, discoveries, p_slower
 
 
 def repeat(make, name, points, drift, slowed=lambda batch: 1, **options):

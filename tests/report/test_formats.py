@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from sweeper.report.render import gallery
-from sweeper.report.render.html import write_report
-from sweeper.report.rows import complete, records
+from sweeper.reporting.render import gallery
+from sweeper.reporting.render.html import write_report
+from sweeper.reporting.rows import complete, records
 from sweeper.results.load import load
 
 CHROMIUM = (

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from sweeper.report.analysis.cases import sections
-from sweeper.report.analysis.failures import missing
-from sweeper.report.analysis.grids import rankings
-from sweeper.report.rows import complete
+from sweeper.reporting.analysis.cases import sections
+from sweeper.reporting.analysis.failures import missing
+from sweeper.reporting.analysis.grids import rankings
+from sweeper.reporting.rows import complete
 
 
 @pytest.fixture

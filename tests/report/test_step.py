@@ -9,8 +9,8 @@ import yaml
 
 from sweeper.cli import main
 from sweeper.launch.rows import Device, make_row
-from sweeper.report.analysis.step import engines
-from sweeper.report.analysis.step.sums import steps
+from sweeper.reporting.analysis.step import engines
+from sweeper.reporting.analysis.step.sums import steps
 from sweeper.results.point import Failure, PointResult, Provenance, Times
 from sweeper.results.schema import to_table
 from tests.planning import plan, write

@@ -5,8 +5,8 @@ import io
 import pytest
 from rich.console import Console
 
-from sweeper.report.render.terminal import print_summary
-from sweeper.report.rows import complete, records
+from sweeper.reporting.render.terminal import print_summary
+from sweeper.reporting.rows import complete, records
 from sweeper.results.load import load
 
 
