@@ -8,8 +8,8 @@ TRITONS := oldest newest
 TRITON_oldest := triton==3.6.0
 TRITON_newest := triton
 
-RUN_NEEDS := torch hydra jinja2 matplotlib pandas psutil pyarrow pydantic pynvml rich yaml
-DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub pytest scipy submitit transformers triton xdist
+RUN_NEEDS := torch cloudpickle hydra jinja2 matplotlib pandas psutil pyarrow pydantic pynvml rich yaml
+DEV_NEEDS := $(RUN_NEEDS) hypothesis huggingface_hub ipykernel pytest scipy submitit transformers triton xdist
 has = $(shell $(PYTHON) -c 'import importlib.util as u, sys; \
 	print("yes" * all(map(u.find_spec, sys.argv[1:])))' $(1) 2>/dev/null)
 python_with = $(if $(call has,$(1)),$(PYTHON),.venv/bin/python)

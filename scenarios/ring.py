@@ -12,6 +12,8 @@ from sweeper import Run, Shape, Site, Unsupported, Work
 from sweeper.scenarios.attention.merging import Merger
 from sweeper.scenarios.attention.problems import DenseProblem
 from sweeper.scenarios.attention.shards import Shard, Sharding
+from sweeper.scenarios.attention.variant import Variant
+from sweeper.scenarios.attention.work import pairs
 from sweeper.scenarios.communication.partition import require_one_each, split
 from sweeper.scenarios.communication.problems import groups
 
@@ -34,12 +36,14 @@ def work(shape: Shape) -> Work:
     held, length = tokens(shape), shape["seq_len"]
     vector = shape["batch"] * shape.head_dim * shape.element_size  # bytes of one token and head
     lengths = [sum(map(len, spans)) for spans in held]
-    pairs = [count * length for count in lengths]
-    if shape["causal"]:
-        pairs = [sum(len(s) * (s.start + s.stop + 1) // 2 for s in spans) for spans in held]
+    causal = shape["causal"]
+    seen = (
+        sum(pairs(len(span), span.stop if causal else length, causal, Variant()) for span in spans)
+        for spans in held
+    )
     of_q, of_kv = max(lengths) * shape.q_heads * vector, 2 * length * shape.kv_heads * vector
     return Work(
-        flops=4 * shape["batch"] * shape.q_heads * shape.head_dim * max(pairs),
+        flops=4 * shape["batch"] * shape.q_heads * shape.head_dim * max(seen),
         bytes=2 * of_q + of_kv,
         # q, each step's output, their sum in fp32; K and V as held and received; the reference's
         memory=(shape.world_size + 4) * of_q + 3 * of_kv // shape.world_size + of_kv,

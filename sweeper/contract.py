@@ -1,6 +1,6 @@
 """What scenarios and backends hand to the runner, and what it hands to them.
 
-Everything here is public, under the name `sweeper`. docs/extending.md shows it in use.
+Every class here is public, under the name `sweeper`. docs/extending.md shows it in use.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
 
 P = TypeVar("P")
-_GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim", "hidden")
+GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim", "hidden")  # attributes of a Shape
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Param:
 
 @dataclass(frozen=True)
 class Shape:
-    """What one point asks for. `shape["batch"]` is the value of a parameter or a model's field.
+    """What one point asks for. `shape["batch"]` reads a parameter, a model's field or a setting.
 
     The geometry is that of one tensor-parallel rank, and 0 where the scenario does not use it.
     """
@@ -65,7 +65,11 @@ class Shape:
     def __getitem__(self, name: str) -> Any:
         if name in self.params:
             return self.params[name]
-        return getattr(self, name) if name in _GEOMETRY else self.fields[name]
+        if name in self.fields:
+            return self.fields[name]
+        if name in (*GEOMETRY, "dtype", "world_size") and (value := getattr(self, name)):
+            return value
+        raise KeyError(f"{name} is in neither the scenario's `params` nor its `geometry`")
 
     @property
     def element_size(self) -> int:

@@ -2,7 +2,14 @@
 
 import difflib
 import re
+import sysconfig
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
+
+# Where code that is not the user's lies: sweeper, the standard library, and installed packages.
+_NOT_THE_USERS = (f"{Path(__file__).parent}/", f"{sysconfig.get_path('stdlib')}/", "<frozen ")
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 
 
 class ConfigError(ValueError):
@@ -25,6 +32,19 @@ def brief(value: object) -> str:
     """A user's value, short enough for a one-line message."""
     text = repr(value) if isinstance(value, str) else str(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def place_of(error: BaseException) -> str:
+    """Such as ", at mine.py, line 12": the last line of the user's own code that it came through.
+
+    Without one it is the last line outside sweeper and the standard library, or else nothing.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    own = [frame for frame in outside if not _INSTALLED.search(frame.filename)] or outside
+    if not own:
+        return ""
+    return f", at {own[-1].filename.removeprefix(f'{Path.cwd()}/')}, line {own[-1].lineno}"
 
 
 def unknown(

@@ -130,6 +130,15 @@ class RankStates(Message):
     states: list[RankState]
 
 
+class AskLastLines(Message):
+    rank: int
+    point: str
+
+
+class LastLines(Message):
+    lines: list[str]
+
+
 class Finish(Message):
     status: int
     text: str

@@ -4,20 +4,16 @@ import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
-import inspect
-import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from sweeper.environment import importing_sweeper, without_secrets
 from sweeper.errors import ConfigError, unknown
 
-ANY_OPTION = "**"
-Signature = list[str] | str  # the names of the options, or why they cannot be told
+_RELATIVE_IMPORT = re.compile(rb"^[ \t]*from +(\.+)[\w. ]*\bimport\b", re.MULTILINE)
+_MODULE_NAMES: dict[Path, str] = {}  # of the files that have been loaded
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
@@ -35,25 +31,82 @@ def file_of(target: str) -> Path | None:
     return user_path(source) if source.endswith(".py") else None
 
 
+def package_of(file: Path) -> Path | None:
+    """For a file with relative imports, the folder of its outermost package."""
+    dots = [len(match) for match in _RELATIVE_IMPORT.findall(file.read_bytes())]
+    if not dots:
+        return None
+    folder = file.parents[min(max(dots), len(file.parents)) - 1]
+    while (folder.parent / "__init__.py").exists() and folder.parent.name:
+        folder = folder.parent
+    return folder
+
+
+def package_name(folder: Path) -> str:
+    """The folder's own, unless that would hide a library, as kernels/triton/ would."""
+    name, installed = folder.name, [entry for entry in sys.path if entry.endswith("-packages")]
+    library = importlib.machinery.PathFinder.find_spec(name, installed)
+    if library or name in sys.stdlib_module_names or "." in name:
+        return _unique_name(folder)
+    return name
+
+
 def load(target: str) -> Any:
     source, name = split(target)
-    path = file_of(target)
-    if path is None:
+    if (path := file_of(target)) is None:
         return getattr(importlib.import_module(source), name)
     path = path.resolve()
-    module_name = f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}".replace(".", "_")
-    if module_name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(module_name, path)
-        assert spec is not None
+    if (module_name := _MODULE_NAMES.get(path)) is None or not _is_of(module_name, path):
         if str(path.parent) not in sys.path:  # so that it can import its neighbours
             sys.path.append(str(path.parent))
-        sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
-        try:  # from the source: cached bytecode misses an edit made within the same second
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-        except BaseException:
-            del sys.modules[module_name]
-            raise
+        module_name = _MODULE_NAMES[path] = _enter_package(path)
+        if not _is_of(module_name, path):  # its package may have imported it
+            _execute(module_name, path)
     return getattr(sys.modules[module_name], name)
+
+
+def forget() -> None:
+    """The next `load` of a file reads it again."""
+    while _MODULE_NAMES:
+        sys.modules.pop(_MODULE_NAMES.popitem()[1], None)
+
+
+def _unique_name(path: Path) -> str:
+    return f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}".replace(".", "_")
+
+
+def _is_of(module_name: str, path: Path) -> bool:
+    return getattr(sys.modules.get(module_name), "__file__", None) == str(path)
+
+
+def _enter_package(path: Path) -> str:
+    """Imports the packages around a file that needs them. Returns the name for its module."""
+    if (folder := package_of(path)) is None:
+        return _unique_name(path)
+    top = package_name(folder)
+    if str(folder) not in getattr(sys.modules.get(top), "__path__", ()):
+        for other in [name for name in sys.modules if name.partition(".")[0] == top]:
+            del sys.modules[other]  # of another checkout
+        if (folder / "__init__.py").exists():
+            _execute(top, folder / "__init__.py")
+        else:
+            spec = importlib.machinery.ModuleSpec(top, None, is_package=True)
+            spec.submodule_search_locations = [str(folder)]
+            sys.modules[top] = importlib.util.module_from_spec(spec)
+    package = ".".join([top, *path.parent.relative_to(folder).parts])
+    importlib.import_module(package)
+    return package if path.stem == "__init__" else f"{package}.{path.stem.replace('.', '_')}"
+
+
+def _execute(module_name: str, path: Path) -> None:
+    spec = importlib.util.spec_from_file_location(module_name, path)
+    assert spec is not None
+    sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
+    try:  # from the source: cached bytecode misses an edit made within the same second
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[module_name]
+        raise
 
 
 def check_exists(target: str, where: str) -> None:
@@ -76,37 +129,3 @@ def check_exists(target: str, where: str) -> None:
         raise ConfigError(f"{where}: {path}, line {line}: {problem}") from error
     if name not in names and not re.search(rb"import\s*\*|global|__getattr__", text):
         raise unknown("function", name, names, f"{where}: {path}")
-
-
-def read_signatures(wanted: list[str], env: dict[str, str], timeout: float) -> dict[str, Signature]:
-    """A user's file is imported in a process of its own, as it may start CUDA, crash or hang."""
-    signatures = {target: _signature(target) for target in wanted if target.startswith("sweeper.")}
-    env = importing_sweeper(os.environ | env)
-    while left := [target for target in wanted if target not in signatures]:
-        command = [sys.executable, "-m", __name__, *left]
-        try:
-            output = subprocess.run(command, env=env, timeout=timeout, capture_output=True).stdout
-        except subprocess.TimeoutExpired as late:
-            output = late.stdout or b""
-        answers = [json.loads(line) for line in output.splitlines()]
-        signatures |= zip(left, answers, strict=False)
-        for target in left[len(answers) :][:1]:
-            signatures[target] = f"the import of {target} crashed or hung"
-    return signatures
-
-
-def _signature(target: str) -> Signature:
-    try:
-        _, *options = inspect.signature(load(target)).parameters.values()
-    except BaseException as error:
-        cause = without_secrets(f"{type(error).__name__}: {error}", os.environ)
-        return f"cannot load {target}: {cause.splitlines()[0]}"
-    return [ANY_OPTION if option.kind == option.VAR_KEYWORD else option.name for option in options]
-
-
-if __name__ == "__main__":
-    pipe = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # what the imports print is no answer
-    for argument in sys.argv[1:]:
-        print(json.dumps(_signature(argument)), file=pipe)
-    os._exit(0)  # an import may have left threads running

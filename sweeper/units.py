@@ -1,4 +1,4 @@
-"""Counts and sizes, as people type and read them. `k` is 1024, as in nccl-tests."""
+"""Counts, sizes and versions, as people type and read them. `k` is 1024, as in nccl-tests."""
 
 import re
 from fractions import Fraction
@@ -29,6 +29,11 @@ def format_size(size: int, rounded: bool = False) -> str:
         if size >= unit and (rounded or size * 4 % unit == 0):
             return f"{size / unit:,.1f} {name}" if rounded else f"{size / unit:g} {name}"
     return f"{size} B"
+
+
+def format_version(code: int) -> str:
+    """NCCL and cuDNN both give 2.27.5 as 22705."""
+    return f"{code // 10000}.{code // 100 % 100}.{code % 100}"
 
 
 def without_commas(value: object) -> str:

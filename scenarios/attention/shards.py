@@ -66,13 +66,14 @@ class Sharding:
 
     def _fill(self, shard: Shard, site: Site) -> None:
         shard.kv_draw.fill_(site.draw)
-        for own, whole in zip(shard.kv, _whole(shard, site).kv, strict=True):
-            own.copy_(whole[:, self._positions(site)])
-        self._fill_q(shard, site)
+        whole = _whole(shard, site)
+        for own, of_all in zip(shard.kv, whole.kv, strict=True):
+            own.copy_(of_all[:, self._positions(site)])
+        self._fill_q(shard, site, whole)
 
-    def _fill_q(self, shard: Shard, site: Site) -> None:
+    def _fill_q(self, shard: Shard, site: Site, whole: DenseProblem | None = None) -> None:
         shard.q.normal_(generator=site.generator("q"))
-        steer_dense(_whole(shard, site), site.draw, self._rows(shard, site))
+        steer_dense(whole or _whole(shard, site), site.draw, self._rows(shard, site))
 
     def _reference(self, shard: Shard, site: Site) -> Expected:
         return dense_reference(_whole(shard, site), site, self._rows(shard, site))

@@ -40,7 +40,7 @@ def dense(p: DenseProblem, version: int, num_splits: int = 0) -> Run:
     options |= {"causal": p.causal or p.is_local, **_splits(version, num_splits)}
     if p.return_lse:
         options["return_lse" if version == 4 else "return_attn_probs"] = True
-        return Run(lambda: flash.flash_attn_func(p.q, p.k, p.v, **options)[:2])
+        return Run(lambda: _if_built(flash.flash_attn_func, p.q, p.k, p.v, **options)[:2])
     if p.q.shape[1] == 1 and version < 4 and not p.q.requires_grad:  # made for decoding
         return Run(partial(_call, flash.flash_attn_with_kvcache, p.q, p.k, p.v, **options))
     return Run(partial(_call, flash.flash_attn_func, p.q, p.k, p.v, **options))
@@ -173,13 +173,17 @@ def _library(p: Problem, version: int) -> Any:
     return import_module(MODULES[version])
 
 
-def _call(function: Callable[..., Any], *inputs: Tensor, **options: Any) -> Tensor:
+def _if_built(function: Callable[..., Any], *inputs: Tensor, **options: Any) -> Any:
     try:
-        result = function(*inputs, **options)
+        return function(*inputs, **options)
     except RuntimeError as error:
         if any(phrase in str(error) for phrase in NOT_BUILT):
             raise Unsupported(str(error).splitlines()[0]) from error
         raise
+
+
+def _call(function: Callable[..., Any], *inputs: Tensor, **options: Any) -> Tensor:
+    result = _if_built(function, *inputs, **options)
     # Version 4, and early releases of 3, return (out, lse).
     out: Tensor = result[0] if isinstance(result, tuple) else result
     return out

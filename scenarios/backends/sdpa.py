@@ -43,6 +43,8 @@ def pinned(problem: DenseProblem, kernel: str) -> Run:
     if kernel not in KERNELS:
         raise ValueError(f"kernel={kernel} is not one of {', '.join(KERNELS)}")
     require(not needs_eager(problem), "SDPA has no argument for a soft cap or sinks")
+    if problem.return_lse and kernel != "math":  # SDPA itself would pad the heads
+        require(problem.q.shape[-1] % 8 == 0, "its log-sum-exp needs a head_dim in multiples of 8")
     return plan(problem, choice=partial(sdpa_kernel, KERNELS[kernel]), fold=False)
 
 

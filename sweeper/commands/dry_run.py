@@ -2,8 +2,9 @@
 
 from rich.console import Console
 
+from sweeper.contract import GEOMETRY
 from sweeper.plan.limits import VARIANTS_AT_ONCE
-from sweeper.plan.plan import GEOMETRY, Case, Job, Plan
+from sweeper.plan.plan import Case, Job, Plan
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.rows import grouped
 from sweeper.units import format_size

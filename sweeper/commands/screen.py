@@ -35,7 +35,9 @@ class _SafeStream:
 class Screen:
     def __init__(self) -> None:
         stream = cast(TextIO, _SafeStream(sys.stdout))
-        self.console = Console(file=stream, highlight=False, markup=False, emoji=False)
+        self.console = Console(
+            file=stream, force_jupyter=False, highlight=False, markup=False, emoji=False
+        )
         if not self.console.is_terminal:
             self.console.width = 100
 

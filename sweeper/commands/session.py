@@ -23,8 +23,10 @@ from sweeper.launch.hydra_jobs import launch
 from sweeper.launch.signals import interruptible
 from sweeper.plan.plan import Plan
 from sweeper.protocol import Finish
-from sweeper.reporting.render.html import write_report
+from sweeper.reporting.analysis import summary
+from sweeper.reporting.analysis.cases import sections
 from sweeper.reporting.render.terminal import print_summary
+from sweeper.reporting.report import Report
 from sweeper.reporting.rows import complete, records
 from sweeper.results.schema import FAILED, NOT_RUN, empty_table
 from sweeper.results.store import RESULTS, compact
@@ -57,7 +59,8 @@ def _conclude(table: pa.Table, folder: Path, screen: Screen) -> None:
     except Exception as error:
         screen.warn(f"Warning: no table could be printed: {type(error).__name__}: {error}")
     try:
-        write_report(rows, folder / "report.html")
+        shown = sections(rows)
+        Report(summary.document(rows, shown), shown).save(folder / "report.html")
     except Exception as error:
         screen.warn(f"Warning: report.html was not written: {type(error).__name__}: {error}")
     if not any(row["status"] == "ok" for row in rows):

@@ -1,10 +1,6 @@
 """`sweeper step KEY=VALUE...`: what a model's attention and all-reduces cost a server."""
 
-from collections.abc import Sequence
-
-from sweeper.commands import sweep
-from sweeper.config.overrides import key_of
-from sweeper.errors import ConfigError
+from sweeper.commands.sweep import as_step, sweep
 
 _HELP = """\
 usage: sweeper step KEY=VALUE...
@@ -29,10 +25,4 @@ def main(argv: list[str]) -> int:
     if {"-h", "--help"} & set(argv):
         print(_HELP, end="")
         return 0
-    return sweep.sweep(as_sweep(argv)).status
-
-
-def as_sweep(words: Sequence[str]) -> list[str]:
-    if "scenario" in map(key_of, words):
-        raise ConfigError("step chooses its own scenarios: leave scenario= out")
-    return ["scenario=step", *words]
+    return sweep(as_step(argv)).status

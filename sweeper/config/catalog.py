@@ -19,7 +19,7 @@ from sweeper.config.model import HEADS, VARIANT, Model
 from sweeper.config.model_file import read_model
 from sweeper.config.settings import FILE_KEYS, LATER_KEYS
 from sweeper.contract import Scenario
-from sweeper.errors import ConfigError, unknown
+from sweeper.errors import ConfigError, place_of, unknown
 from sweeper.results.schema import RESERVED
 
 
@@ -82,7 +82,7 @@ class Catalog:
         try:
             scenario = targets.load(target)
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {error}{place_of(error)}"
             raise ConfigError(f"{file}: cannot load module {target}: {cause}") from error
         if not isinstance(scenario, Scenario):
             raise ConfigError(f"{file}: module {target} is not a sweeper.Scenario")

@@ -14,7 +14,7 @@ from sweeper.plan import limits
 from sweeper.plan.axes import expand, size
 from sweeper.plan.build import Note
 from sweeper.plan.plan import Backend
-from sweeper.targets import ANY_OPTION, Signature, read_signatures
+from sweeper.signatures import ANY_OPTION, Signature, read_signatures
 
 
 def read_grid(grid: Mapping[str, Any] | None, where: str) -> dict[str, list[Any]]:

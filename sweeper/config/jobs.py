@@ -15,11 +15,11 @@ from sweeper.config.origins import PARAMS, Level, flatten, under
 from sweeper.config.overrides import is_secret_key, key_of, literal
 from sweeper.config.placement import Cluster
 from sweeper.config.shapes import ShapeReader
-from sweeper.contract import Scenario
+from sweeper.contract import GEOMETRY, Scenario
 from sweeper.errors import ConfigError
 from sweeper.masking import is_secret
 from sweeper.plan.build import JobConfig, Note
-from sweeper.plan.plan import GEOMETRY, Job, Timing
+from sweeper.plan.plan import Job, Timing
 
 _FIRST_TRY = 0.03  # seconds that a point of the `small` preset spends on its precision
 # The other keys are spelled out for each row, or must not pass to a command for one row.
@@ -68,10 +68,11 @@ def resolve_jobs(
         rerun=rerun_words(combination, registry.catalog, device, cluster),
     )
     config = JobConfig(job, scenario, shapes, reader.swept, None, labels)
-    if trace := reader.trace(config.all_shapes(), registry.catalog):
-        job = replace(job, trace=settings.trace, trace_hash=trace.digest)
-    config = replace(config, job=job, trace=trace)
-    return for_each_geometry(config, model, combination, registry.catalog, note)
+    configs = for_each_geometry(config, model, combination, registry.catalog, note)
+    if not (trace := reader.trace(config.all_shapes(), registry.catalog)):  # last, as it is slow
+        return configs
+    jobs = (replace(one.job, trace=settings.trace, trace_hash=trace.digest) for one in configs)
+    return [replace(one, job=job, trace=trace) for one, job in zip(configs, jobs, strict=True)]
 
 
 def for_each_geometry(

@@ -16,6 +16,10 @@ PLAIN, ALL = "plain", "all"
 class ModelLacksFields(ConfigError):
     """The scenario is for another kind of model, such as one with experts."""
 
+    def __init__(self, lack: str, advice: str) -> None:
+        super().__init__(f"{lack}: {advice}")
+        self.lack = lack
+
 
 def uses_layers(combination: Combination) -> bool:
     return any(key in HEADS for key in combination.scenario.geometry)
@@ -91,5 +95,5 @@ def _used(
         if not {*missing} <= {*HEADS, "hidden"} and (others := catalog.models_with(missing)):
             advice = f"choose model={' or '.join(others)}, or {advice}"
         lacks = f"model {model.name} has no {' and no '.join(missing)}"
-        raise ModelLacksFields(f"{lacks}, which {combination.name} needs: {advice}")
+        raise ModelLacksFields(f"{lacks}, which {combination.name} needs", advice)
     return {key: geometry[key] for key in used if key in geometry}

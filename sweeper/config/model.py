@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sweeper.contract import GEOMETRY
 from sweeper.errors import ConfigError
-from sweeper.plan.plan import GEOMETRY
 
 ATTENTION = "attention"
 HEADS = ("q_heads", "kv_heads", "head_dim", "v_head_dim")

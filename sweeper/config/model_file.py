@@ -12,9 +12,9 @@ from pydantic import BeforeValidator, Field
 from sweeper.config import values
 from sweeper.config.model import ATTENTION, LATENT, LOCAL, VARIANT, LayerGroup, Model, named
 from sweeper.config.values import Count, Flag, Number, Text
+from sweeper.contract import GEOMETRY
 from sweeper.errors import ConfigError, brief, unknown
 from sweeper.plan import limits
-from sweeper.plan.plan import GEOMETRY
 
 Where = Callable[[str], str]  # names a key in an error
 

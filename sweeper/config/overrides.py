@@ -136,7 +136,11 @@ def literal(value: Any) -> str:
     plain = re.fullmatch(r"([A-Za-z/]|\.+/)[\w./:-]*", value, re.ASCII)
     if plain and value.lower() not in ("null", "true", "false", "inf", "nan"):
         return value
-    return QuotedString(value, Quote.double).with_quotes()
+    return quoted(value)
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.double).with_quotes()
 
 
 def escaped(text: str) -> str:
@@ -157,7 +161,7 @@ def _respell_value(key: str, text: str) -> str:
             text = ",".join(map(literal, text.split(",")))  # the grammar would turn 1.10 into 1.1
         elif key == "backends" and not set(text) & set(_QUOTES):  # a path may hold any sign
             text = _FILE_TARGET.sub(lambda target: literal(target[0].strip()), text)
-    text = QUOTED.sub(lambda quoted: escaped(quoted[0]), text)
+    text = QUOTED.sub(lambda match: escaped(match[0]), text)
     if key in ("backends", "shapes") and re.fullmatch(r"\{[^{}]*(\{.*\}[^{}]*)*\}", text):
         return f"[{text}]"  # Hydra cannot put a mapping in a list's place
     return text

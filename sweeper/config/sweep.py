@@ -89,7 +89,7 @@ def _resolve(
             left_out += 1
             if not one.composition.is_globbed or left_out == len(combinations):
                 raise
-            note(f"Left out: {str(error).rpartition(': ')[0]}.")
+            note(f"Left out: {error.lack}.")
 
 
 def _secrets(combinations: Sequence[Combination], note: Note) -> dict[str, str]:

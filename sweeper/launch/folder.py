@@ -23,6 +23,8 @@ from sweeper.errors import ConfigError
 from sweeper.plan.plan import Case, Job, Plan
 from sweeper.results.store import PLAN, is_run
 
+OUTPUTS = Path("outputs")  # where a run goes, unless `out` says otherwise
+
 _CLUSTER = "cluster.json"
 _SECRET_NAMES = "secret_names.json"
 _JOBS_SHOWN = 200
@@ -94,12 +96,18 @@ def load_plan(folder: Path) -> Plan:
         raise ConfigError(f"{path} is cut short or damaged") from error
 
 
-def count_points(folder: Path) -> tuple[str, int] | None:
-    """The run's id and its number of points, if they can be told. A report needs no more."""
+def stored_run_id(folder: Path) -> str:
+    """Empty if it cannot be told."""
     with suppress(OSError, ValueError, LookupError), (folder / PLAN).open() as file:
-        run_id = json.loads(file.readline())["run_id"]
-        return run_id, sum(len(json.loads(line).get("points", ())) for line in file)
-    return None
+        return str(json.loads(file.readline())["run_id"])
+    return ""
+
+
+def count_points(folder: Path) -> int:
+    """Those of its plan, or 0 if they cannot be told. A report needs no more of the plan."""
+    with suppress(OSError, ValueError), (folder / PLAN).open() as file:
+        return sum(len(json.loads(line).get("points", ())) for line in file)
+    return 0
 
 
 def _migrate_from_1(head: dict[str, Any], jobs: list[dict[str, Any]]) -> None:

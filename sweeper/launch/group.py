@@ -36,6 +36,9 @@ class NodeSetup:
     def logs(self) -> Path:
         return self.folder.resolve() / "logs"
 
+    def rank_log(self, rank: int) -> Path:
+        return self.folder / "logs" / f"{self.log_prefix}rank{rank}.log"
+
     @property
     def torchrun_log(self) -> Path:
         return self.logs / f"{self.log_prefix}torchrun{self.node_rank or ''}.log"
@@ -45,7 +48,7 @@ def command(group: StartGroup, node: NodeSetup, scratch: Path, store: int) -> li
     logs = {keeper.TORCHRUN_PIPE: str(node.torchrun_log)}
     for local_rank in range(group.job.nproc):
         rank = node.node_rank * group.job.nproc + local_rank
-        logs[f"output{local_rank}"] = str(node.logs / f"{node.log_prefix}rank{rank}.log")
+        logs[f"output{local_rank}"] = str(node.rank_log(rank).resolve())
     return [
         *(sys.executable, "-m", keeper.__name__, str(scratch), json.dumps(logs)),
         *(sys.executable, "-u", "-m", torchrun_patches.__name__),

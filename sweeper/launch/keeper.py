@@ -3,13 +3,14 @@
 It writes the logs of torchrun and the ranks, and in the end kills all that they started. As a
 process of its own, it does both even if sweeper or torchrun is killed.
 
-LOGS is JSON: the log of each named pipe that it makes in SCRATCH. A byte on standard input ends it,
-and so does the end of that input, which means that sweeper is gone.
+LOGS is JSON: the log of each named pipe that it makes in SCRATCH. To the line `PIPE POINT` on
+standard input, it answers with that point's last lines, as JSON. An empty line ends it, and so does
+the end of that input, which means that sweeper is gone.
 """
 
 import json
 import os
-import selectors
+import select
 import shutil
 import signal
 import subprocess
@@ -22,22 +23,38 @@ import psutil
 
 from sweeper import prctl
 from sweeper.launch.log import LIMIT, Log
+from sweeper.launch.printed import Printed
 from sweeper.masking import Mask
 
 TORCHRUN_PIPE = "output"
 _SAVE_EVERY = 0.1  # seconds
+_WATCHED_FOR = 1.0  # seconds after a pipe's last output
 _PIPE_SIZE = 2**20  # bytes, at the most
+
+
+class _Pipe:
+    def __init__(self, path: Path, log: Path, mask: Mask) -> None:
+        os.mkfifo(path)
+        self.descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        self.log, self.printed = Log(log, mask), Printed(mask)
+        self.watched_until = 0.0
+        self.log.save(final=True)  # which makes the file
+
+    def drain(self) -> None:
+        with suppress(BlockingIOError):
+            if text := self.printed.for_the_log(os.read(self.descriptor, _PIPE_SIZE)):
+                self.log.unsaved += text
+                self.watched_until = time.monotonic() + _WATCHED_FOR
+        if len(self.log.unsaved) > LIMIT:
+            self.log.save()
 
 
 def main(scratch: Path, paths: dict[str, str], command: list[str]) -> None:
     prctl.adopt_orphans()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):  # Slurm signals every process
         signal.signal(number, lambda *_: None)
-    mask, logs = Mask(os.environ), {}
-    for name, path in paths.items():
-        os.mkfifo(scratch / name)
-        logs[os.open(scratch / name, os.O_RDWR | os.O_NONBLOCK)] = log = Log(Path(path), mask)
-        log.save(final=True)  # which makes the file
+    mask = Mask(os.environ)
+    pipes = {name: _Pipe(scratch / name, Path(log), mask) for name, log in paths.items()}
     with (scratch / TORCHRUN_PIPE).open("wb") as output:
         torchrun = subprocess.Popen(
             command,
@@ -48,33 +65,37 @@ def main(scratch: Path, paths: dict[str, str], command: list[str]) -> None:
             start_new_session=True,
         )
     try:
-        is_orphaned = _write_logs(logs, torchrun.pid)
+        is_orphaned = _write_logs(pipes, torchrun.pid)
     finally:
         _kill_descendants()
-    for pipe, log in logs.items():
-        with suppress(BlockingIOError):
-            log.unsaved += os.read(pipe, _PIPE_SIZE)
-        log.save(final=True)
+    for pipe in pipes.values():
+        pipe.drain()
+        pipe.log.save(final=True)
     if is_orphaned:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _write_logs(logs: dict[int, Log], torchrun: int) -> bool:
-    """Until torchrun ends or is to end. Returns whether sweeper is gone."""
-    selector, due = selectors.DefaultSelector(), 0.0
-    for pipe in (0, *logs):
-        selector.register(pipe, selectors.EVENT_READ)
+def _write_logs(pipes: dict[str, _Pipe], torchrun: int) -> bool:
+    """Until torchrun ends or is to end. Returns whether sweeper is gone.
+
+    A rank writes a marker just before a sample. Waking up for that would disturb the sample, so
+    only the pipes that have lately held output are watched. The others are read in passing.
+    """
+    due = 0.0
     while True:
-        for key, _ in selector.select(_SAVE_EVERY):
-            data = os.read(key.fd, _PIPE_SIZE)
-            if key.fd == 0:
-                return not data
-            logs[key.fd].unsaved += data
-            if len(logs[key.fd].unsaved) > LIMIT:
-                logs[key.fd].save()
+        busy = [pipe.descriptor for pipe in pipes.values() if pipe.watched_until > time.monotonic()]
+        ready, _, _ = select.select([0, *busy], [], [], _SAVE_EVERY)
+        for pipe in pipes.values():
+            pipe.drain()
+        if 0 in ready:
+            if not (request := os.read(0, 256)).strip():
+                return not request
+            name, point = request.decode().split()
+            with suppress(BrokenPipeError):
+                os.write(1, f"{json.dumps(pipes[name].printed.last_lines(point))}\n".encode())
         if time.monotonic() > due:
-            for log in logs.values():
-                log.save()
+            for pipe in pipes.values():
+                pipe.log.save()
             if torchrun in _reap():
                 return False
             due = time.monotonic() + _SAVE_EVERY

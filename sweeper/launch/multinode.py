@@ -60,7 +60,7 @@ class Link:
     def _listen(self) -> None:
         for message in self._channel:
             self._silence = 0.0
-            if isinstance(message, RankStates):
+            if isinstance(message, RankStates | protocol.LastLines):
                 self.inbox.put(message)
             elif message != Order("keep alive"):
                 self.deliver(message)
@@ -89,6 +89,14 @@ class RemoteTorchrun:
         answer = self._link.receive()
         assert isinstance(answer, RankStates)
         return answer.states
+
+    def last_lines(self, rank: int, point: str) -> list[str]:
+        self.send(protocol.AskLastLines(rank, point))
+        with suppress(RunError):  # the row must not be lost with the node
+            answer = self._link.receive()
+            assert isinstance(answer, protocol.LastLines)
+            return answer.lines
+        return []
 
     def stop(self) -> None:
         self.send(Order("stop the group"))
@@ -181,6 +189,8 @@ def follow(link: Link, node: NodeSetup, cluster: Cluster) -> protocol.Finish:
                 torchrun = Torchrun(replace(order, master_addr=cluster.host), node, relay)
             elif torchrun and order == Order("examine the ranks"):
                 link.send(RankStates(torchrun.examine()))
+            elif torchrun and isinstance(order, protocol.AskLastLines):
+                link.send(protocol.LastLines(torchrun.last_lines(order.rank, order.point)))
             elif torchrun and order == Order("stop the group"):
                 torchrun.stop()
                 torchrun = None

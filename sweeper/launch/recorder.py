@@ -8,6 +8,7 @@ from collections import Counter
 from sweeper.config import placement
 from sweeper.errors import ConfigError
 from sweeper.launch.execute import Execution
+from sweeper.launch.revision import revision
 from sweeper.launch.rows import Device, make_row
 from sweeper.masking import Mask
 from sweeper.plan.plan import BackendKey, Case
@@ -25,6 +26,7 @@ class ResultRecorder:
         self.done = {row["point_id"] for row in earlier}
         self.failures = sum(row["status"] in FAILED for row in earlier)
         self._mask = Mask(os.environ | execution.secrets)
+        self._revision = revision(self.plan.cwd)
         self._warned: set[str] = set()
         self._first = next((row for row in earlier if row["device_name"]), None)
         ok = (row for row in earlier if row["status"] == "ok")
@@ -46,6 +48,7 @@ class ResultRecorder:
 
     def record(self, case: Case, point: str, result: PointResult, device: Device) -> None:
         row = make_row(self.plan, case, point, self._mask.within(result), device)
+        row = vars(self._revision) | row  # a scenario's own column of such a name wins
         if row["status"] in FAILED:  # a backend that met a full disk is not at fault
             self._journal.check_room()
         with self._lock:

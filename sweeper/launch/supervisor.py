@@ -2,11 +2,13 @@
 
 import math
 import queue
+import re
 import socket
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from threading import Event
 
 from sweeper import protocol
@@ -19,6 +21,7 @@ from sweeper.launch.torchrun import Torchrun
 from sweeper.plan.plan import Case, Job
 from sweeper.protocol import Message, RankFailed
 from sweeper.results.point import Failure, PointResult
+from sweeper.results.schema import FAILED
 
 _SETTLE = 0.3  # seconds to wait after a fault: a rank that only lost its peer may report first
 _ATTEMPTS = 3  # at a group that fails while no point has its turn
@@ -111,7 +114,9 @@ class GroupSupervisor:
             with suppress(queue.Empty):
                 message = self._inbox.get(timeout=0.1)
             if isinstance(message, protocol.PointDone):  # it is recorded even if the run is ending
-                self._record(case, message.point, message.result)
+                self._record(
+                    case, message.point, self._with_log(case, message.point, message.result)
+                )
                 continue
             self._check_going()
             if isinstance(message, RankFailed):
@@ -138,12 +143,12 @@ class GroupSupervisor:
         states = [state for torchrun in self._torchruns for state in torchrun.examine()]
         self._check_going()
         started, key = self._key is not None, job.group_key
-        self.close()
-
         failures, self._rank_failures = self._rank_failures, []
         left = case.without(self._recorder.done).without(self._retries.waiting).points
         failures = [one for one in failures if one.point in left or not one.point]
         point, result = diagnose(states, failures, job.timeout)
+        result = self._with_log(case, point, result) if point in left else result
+        self.close()
         if point in left:
             self._record(case, point, result)
             self._attempts[key] = 0
@@ -154,6 +159,15 @@ class GroupSupervisor:
         self._attempts[key] += 1
         reason = f"the workers {problem}: see {self._node.folder / 'logs'}\n{detail}"
         self._last_failure[key] = PointResult(Failure("error", reason))
+
+    def _with_log(self, case: Case, point: str, result: PointResult) -> PointResult:
+        """A failure gets the log of the first rank that it names, and its own last lines there."""
+        if result.failure is None or result.failure.status not in FAILED:
+            return result
+        named = re.match(r"ranks? (\d+)[:,]", result.failure.reason)
+        rank = min(int(named[1]) if named else 0, self._job(case).world_size - 1)
+        lines = self._torchruns[rank // self._job(case).nproc].last_lines(rank, point)
+        return replace(result, log_file=str(self._node.rank_log(rank)), log_tail=lines or None)
 
     def _record(self, case: Case, point: str, result: PointResult) -> None:
         if not self._retries.postpone(self._job(case), case, point, result):

@@ -1,5 +1,6 @@
 """One node's torchrun and its ranks: starts them, passes messages, and tells how each ended."""
 
+import json
 import os
 import shutil
 import signal
@@ -54,7 +55,8 @@ class Torchrun:
                     cwd=node.cwd,
                     env=environment(group.job, node),
                     stdin=subprocess.PIPE,
-                    stdout=log,
+                    stdout=subprocess.PIPE,
+                    bufsize=0,
                     stderr=log,
                     pass_fds=[store] if store >= 0 else [],
                     start_new_session=True,
@@ -81,6 +83,15 @@ class Torchrun:
             RankState(self._first + i, beat.point, beat.phase, i in deaths, deaths.get(i), stack)
             for i, (beat, stack) in enumerate(zip(beats, stacks, strict=True))
         ]
+
+    def last_lines(self, rank: int, point: str) -> list[str]:
+        """What one of this node's ranks has printed in the turns of `point`."""
+        keeper = self._process
+        assert keeper.stdin and keeper.stdout
+        keeper.send_signal(signal.SIGCONT)
+        with suppress(BrokenPipeError):
+            keeper.stdin.write(f"output{rank - self._first} {point}\n".encode())
+        return list(json.loads(keeper.stdout.readline() or "[]"))
 
     def stop(self) -> None:
         """End torchrun, the ranks and all they started, and wait until their memory is free."""

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from typing import Any, Protocol
 
 from sweeper.contract import Scenario
-from sweeper.errors import ConfigError, brief
+from sweeper.errors import ConfigError, brief, place_of
 from sweeper.plan import identity, limits
 from sweeper.plan.axes import Axes, expand, size
 from sweeper.plan.plain import plain, plain_work
@@ -158,7 +158,9 @@ def _case(config: JobConfig, job_index: int, asked: dict[str, Any]) -> Case:
         if taken := work.columns.keys() & RESERVED:
             raise ConfigError(f"the column name '{taken.pop()}' is taken by sweeper itself")
     except Exception as error:
-        cause = error if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
+        cause = str(error)
+        if not isinstance(error, ConfigError):
+            cause = f"{type(error).__name__}: {cause}{place_of(error)}"
         raise ConfigError(f"{job.scenario} {brief(given)}: {cause}") from error
 
     dtype, mode, l2 = asked["dtype"], asked["mode"], asked["l2"]

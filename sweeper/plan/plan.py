@@ -6,11 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainValidator
 
-from sweeper.contract import Shape, Work
+from sweeper.contract import GEOMETRY, Shape, Work
 
 BackendKey = tuple[str, str | None]
-
-GEOMETRY = ("q_heads", "kv_heads", "head_dim", "v_head_dim", "hidden")  # the attributes of a Shape
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """How numbers, values and other people's text are written for a reader."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sweeper.units import format_size
@@ -11,6 +11,7 @@ LAYERS = "model.layers"  # likewise
 
 _TITLES = {"world_size": "ranks", "nnodes": "nodes"}
 _TIME_UNITS = ((1e6, "s"), (1e3, "ms"))
+_LENGTHS = ("context", "q_len", "seq_len")  # of a request, after the batch in a label
 _SELF_EVIDENT = frozenset({"model", "dtype", "mode", "label"})
 
 
@@ -112,6 +113,17 @@ def setting(column: str, content: Any) -> str:
 
 def settings(pairs: Iterable[tuple[str, Any]]) -> str:
     return ", ".join(setting(column, content) for column, content in pairs if content is not None)
+
+
+def label(facets: Mapping[str, Any], keys: Sequence[str]) -> str:
+    """A shape by its `keys`, in few words that need no legend: `llama3_8b, 1 x 4096`."""
+    length = next((key for key in _LENGTHS if facets.get(key)), "")
+    size = ("batch", length) if length and facets.get("batch") else ()
+    sized = f"{facets['batch']} x {facets[length]}" if size else ""
+    words = (
+        sized if k in size else setting(k, facets[k]) for k in keys if facets.get(k) is not None
+    )
+    return ", ".join(dict.fromkeys(words))
 
 
 def _vector(items: Sequence[Any]) -> str:

@@ -19,24 +19,37 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
+# Those that say which point a row is, in CSV and JSON that are not the rows themselves.
+POINT_COLUMNS = ["point_id", "scenario", "backend", "backend_options", "model", "tp", "dtype"]
+POINT_COLUMNS += ["world_size", "env", "mode", "l2", "label"]
+
+
 def records(table: pa.Table) -> list[Row]:
-    for index, column in enumerate(table.schema):
-        if column.name not in (*RESERVED, "plan_us", "in_model_us") and pa.types.is_floating(
-            column.type
-        ):
-            with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
-                table = table.set_column(index, column.name, table[index].cast(pa.int64()))
-    return list(table.to_pylist())
+    """Rows share their equal values, which halves their memory. So none may be changed in place."""
+    names, columns = table.column_names, map(_values, table.column_names, table.columns)
+    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
 
 
-def complete(stored: Sequence[Row]) -> list[Row]:
-    """Rows with every fixed column, also where a user has dropped some."""
+def _values(name: str, column: pa.ChunkedArray) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if name not in (*RESERVED, "plan_us", "in_model_us") and pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
+            column = column.cast(pa.int64())
+    if pa.types.is_nested(column.type):
+        return list(column.to_pylist())
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return [*map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist())]
+
+
+def complete(rows: list[Row]) -> list[Row]:
+    """Gives `rows` every fixed column, also where a user has dropped some, and returns them."""
     for name in ("backend", "median_us"):
-        if stored and name not in stored[0]:
+        if rows and name not in rows[0]:
             raise ConfigError(f"these results have lost their {name} column, which a report needs")
-    blank = dict.fromkeys(COLUMNS)
-    rows = [blank | row for row in stored]
+    lacking = dict.fromkeys(name for name in COLUMNS if rows and name not in rows[0])
     for row in rows:
+        row.update(lacking)
         row["scenario"] = row["scenario"] or "results"
         row["backend"] = row["backend"] or "unnamed"
         row["status"] = row["status"] or ("ok" if row["median_us"] else "untimed")
@@ -54,8 +67,9 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def is_served(row: Row) -> bool:
     """False where a backend was listed for the sake of another of the sweep's scenarios."""
-    reason = NOT_SERVED.format(scenario=row["scenario"])
-    return (row["status"], row["reason"]) != ("unsupported", reason)
+    if row["status"] != "unsupported":
+        return True
+    return bool(row["reason"] != NOT_SERVED.format(scenario=row["scenario"]))
 
 
 def is_timed(row: Row) -> bool:
@@ -65,6 +79,10 @@ def is_timed(row: Row) -> bool:
 def is_only_checked(row: Row) -> bool:
     """It passed, in a run with `check_only=true`."""
     return bool(row["status"] == "ok" and row["median_us"] is None)
+
+
+def is_log(rows: Sequence[Row]) -> bool:
+    return bool(rows) and all(row["backend"] == LOG for row in rows)
 
 
 def failures_in_log(rows: Iterable[Row]) -> list[str]:

@@ -1,13 +1,11 @@
 """Reads the columns that came after release 0.1, whose names a scenario may have taken first."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
-_RELEASE_0_1 = re.compile(r"0\.1(\.|$)")
 # Beside a scenario's own values of another type, the flags are stored as text.
 _FLAGS = {"True": True, "False": False}
 MODEL_COLUMNS = {"v_head_dim": int, "layer_group": str, "layer_count": int, "left_out": list}
@@ -15,6 +13,7 @@ LATER_COLUMNS = MODEL_COLUMNS | {"trace": str, "trace_hash": str}
 LATER_COLUMNS |= {"phase": str, "calls": int, "terms": str}
 LATER_COLUMNS |= dict.fromkeys(["link_us", "link_min_us", "host_by_rank"], list)
 LATER_COLUMNS |= dict.fromkeys(["gpu_uuid_by_rank", "pci_address_by_rank"], list)
+LATER_COLUMNS |= {"log_file": str, "log_tail": list, "git_commit": str, "git_clean": bool}
 
 
 def overlapped(row: Mapping[str, Any]) -> bool | None:
@@ -64,4 +63,4 @@ def with_overlap(table: pa.Table) -> pa.Table:
 
 
 def _is_of_0_1(row: Mapping[str, Any]) -> bool:
-    return bool(_RELEASE_0_1.match(row.get("sweeper_version") or ""))
+    return f"{row.get('sweeper_version')}.".startswith("0.1.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Union
 
 import pyarrow as pa
 
@@ -13,7 +14,10 @@ from sweeper.results.nccl_log import read_log
 from sweeper.results.schema import COLUMNS, RESERVED, concat, to_table
 from sweeper.targets import user_path
 
-Run = str | os.PathLike[str]
+if TYPE_CHECKING:
+    import pandas
+
+Run = Union[str, os.PathLike[str], "pandas.DataFrame"]
 
 
 def load(*runs: Run, collective: str | None = None) -> pa.Table:
@@ -21,12 +25,32 @@ def load(*runs: Run, collective: str | None = None) -> pa.Table:
     return join(read(runs, collective).values())
 
 
-def read(runs: Sequence[Run], collective: str | None = None) -> dict[Path, pa.Table]:
-    """The table of each of `runs`. One that is named twice is read once."""
+def read(runs: Sequence[Run], collective: str | None = None) -> dict[str, pa.Table]:
+    """The table of each of `runs`, by its name. A path that is named twice is read once."""
     if not runs:
         raise ConfigError("name at least one run folder or Parquet file")
-    paths = [user_path(run) for run in runs]
-    return {path: _read(path, collective) for path in {p.resolve(): p for p in paths}.values()}
+    tables, seen = {}, set()
+    for number, run in enumerate(runs, 1):
+        if not isinstance(run, str | os.PathLike):
+            table = _from_frame(run, unnamed := f"table {number}")
+            names = table["run_id"].unique().to_pylist()
+            tables[names[0] if len(names) == 1 and names[0] not in tables else unnamed] = table
+        elif (path := user_path(run)).resolve() not in seen:
+            seen.add(path.resolve())
+            tables[os.fspath(run)] = _read(path, collective)
+    return tables
+
+
+def _from_frame(rows: object, name: str) -> pa.Table:
+    import pandas
+
+    if not isinstance(rows, pandas.DataFrame):
+        raise ConfigError(f"a run is a path or a DataFrame, not a {type(rows).__name__}")
+    try:
+        table = pa.Table.from_pandas(rows, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise ConfigError(f"{name} cannot be read as rows: {error}") from error
+    return _typed(table, name)
 
 
 def join(tables: Collection[pa.Table]) -> pa.Table:
@@ -60,7 +84,7 @@ def _starts_as_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _typed(table: pa.Table, path: Path) -> pa.Table:
+def _typed(table: pa.Table, path: Path | str) -> pa.Table:
     """The table with the schema's types, which a trip through pandas or DuckDB may have changed."""
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):

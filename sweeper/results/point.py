@@ -66,6 +66,8 @@ class PointResult:
     kernels: list[str] | None = None
     peak_bytes_by_rank: list[int] | None = None
     sm_clock_mhz: int | None = None
+    log_file: str | None = None  # these two are for a failure
+    log_tail: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ _BEFORE_PARAMETERS = {
 }
 _AFTER_PARAMETERS = {
     **_columns(_TEXT, "status reason"),
-    "warnings": pa.list_(_TEXT),
+    "log_file": _TEXT,
+    **_columns(pa.list_(_TEXT), "log_tail warnings"),
     "shared_gpu": pa.bool_(),
     **_columns(_REAL, "median_us ci_low_us ci_high_us min_us mean_us p90_us p95_us max_us"),
     **_columns(_REAL, "stdev_us cv"),
@@ -66,7 +67,8 @@ _AFTER_PARAMETERS = {
     "sm_clock_mhz": _INT,
     **_columns(pa.list_(_TEXT), "host_by_rank gpu_uuid_by_rank pci_address_by_rank"),
     **_columns(_TEXT, "sweeper_version torch_version cuda_version rocm_version cudnn_version"),
-    **_columns(_TEXT, "nccl_version driver_version backend_version worker_env"),
+    **_columns(_TEXT, "nccl_version driver_version backend_version worker_env git_commit"),
+    "git_clean": pa.bool_(),
     **_columns(_TIME, "started_at ended_at"),
     "seed": _INT,
     "rerun": _TEXT,

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import torch
 
 from sweeper.errors import Unavailable, Unsupported
+from sweeper.markers import marker
 from sweeper.protocol import BackendStarted, Emit, Heartbeat, PointDone, RankFailed
 from sweeper.results.point import Failure
 from sweeper.worker.backend import Backends, import_failure
@@ -38,6 +39,7 @@ class RankCoordinator:
     halt: Callable[[], NoReturn]  # this process cannot go on
     nvtx: bool = False
     now: Callable[[], float] = time.monotonic  # the clock of the heartbeats' deadlines
+    mark: Callable[[bytes], object] = lambda marker: None  # writes into this rank's output
     backends: Backends = field(default_factory=Backends)
 
     def announce(self, measurement: Measurement) -> None:
@@ -52,6 +54,7 @@ class RankCoordinator:
         deadline = start + measurement.context.job.timeout - measurement.spent
         self._turn = Heartbeat(deadline, point, phase)
         self.beat(self._turn)
+        self.mark(marker(point, measurement.entry.name))
         label = f"{measurement.entry.name} {point}"
         try:
             try:
@@ -113,6 +116,7 @@ class RankCoordinator:
             self.beat(self._turn)
 
     def _handle_exception(self, measurement: Measurement, error: BaseException, phase: str) -> None:
+        self.mark(marker("", ""))
         with suppress(OSError, ValueError):
             print(f"{measurement.entry.name}, point {measurement.point}:", file=sys.stderr)
             traceback.print_exception(error)

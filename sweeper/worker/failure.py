@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweeper.errors import Unavailable, Unsupported
+from sweeper.errors import Unavailable, Unsupported, place_of
 from sweeper.results.point import Errors, Failure, Status
 
 RUNNER = str(Path(__file__).parent)
@@ -72,5 +72,5 @@ def describe_error(error: BaseException, phase: str) -> Failure:
     frames = traceback.extract_tb(error.__traceback__)
     outside = [frame for frame in frames if not frame.filename.startswith(RUNNER)] or frames
     where = [f'  File "{frame.filename}", line {frame.lineno} in {frame.name}' for frame in outside]
-    lines = [f"{first[:500]} (while {phase})", *rest[-_LINES // 2 :], *where[-_LINES // 2 :]]
-    return Failure(status, "\n".join(line[:600] for line in lines))
+    more = (line[:600] for line in (*rest[-_LINES // 2 :], *where[-_LINES // 2 :]))
+    return Failure(status, "\n".join([f"{first[:500]} (while {phase}){place_of(error)}", *more]))

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,7 +30,8 @@ def main(device: str, scratch: str, folder: str) -> NoReturn:
     if os.environ.pop("SWEEPER_NEEDS_EXEC", None):  # an import started CUDA before the fork
         os.execv(sys.executable, [sys.executable, "-u", "-m", "sweeper.worker.main", *sys.argv[1:]])
     rank, local_rank = int(os.environ["RANK"]), int(os.environ["LOCAL_RANK"])
-    _take_over_process(Path(scratch, f"output{local_rank}"), Path(scratch, f"stack{local_rank}"))
+    output = os.open(Path(scratch, f"output{local_rank}"), os.O_WRONLY)  # the keeper reads it
+    _take_over_process(output, Path(scratch, f"stack{local_rank}"))
     gc.set_threshold(20_000)  # at the default, collections take 3% of a sweep on a GPU
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(f"{scratch}/socket")
@@ -42,8 +44,9 @@ def main(device: str, scratch: str, folder: str) -> NoReturn:
         ranks = join(device, local_rank, int(os.environ["LOCAL_WORLD_SIZE"]))
         heartbeat = HeartbeatFile(Path(scratch, f"heartbeat{local_rank}"))
         now = TimeoutClock(Path(scratch, "clock")).now
+        mark = partial(os.write, output)
         coordinator = RankCoordinator(
-            ranks, parent.send, heartbeat.write, _wait_for_the_end, now=now
+            ranks, parent.send, heartbeat.write, _wait_for_the_end, now=now, mark=mark
         )
         parent.send(protocol.Ready(rank, provenance.describe(ranks)))
         heartbeat.write(Heartbeat())
@@ -71,13 +74,12 @@ def run_case(task: RunCase, coordinator: RankCoordinator, folder: Path) -> None:
         coordinator.send(protocol.CaseDone())
 
 
-def _take_over_process(pipe: Path, stack: Path) -> None:
+def _take_over_process(output: int, stack: Path) -> None:
     """Undo what came with the fork from torchrun, and make faults leave a stack."""
     prctl.die_with_parent()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    output = os.open(pipe, os.O_WRONLY)  # the keeper writes the log
     os.dup2(output, 1)
     os.dup2(output, 2)
     stacks = os.open(stack, os.O_WRONLY | os.O_CREAT, 0o600)

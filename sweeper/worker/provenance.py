@@ -24,6 +24,7 @@ from sweeper import host, targets
 from sweeper.environment import affecting_results
 from sweeper.plan.plan import Backend
 from sweeper.results.point import Provenance
+from sweeper.units import format_version
 from sweeper.worker.ranks import Ranks
 
 _THROTTLES = {0x4: "power cap", 0x8: "slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
@@ -39,7 +40,7 @@ def describe(ranks: Ranks) -> Provenance:
     gpu, driver = torch.cuda.get_device_properties(ranks.device), None
     cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
     if cudnn and not torch.version.hip:
-        cudnn = f"{cudnn // 10000}.{cudnn // 100 % 100}.{cudnn % 100}"
+        cudnn = format_version(cudnn)
     with suppress(pynvml.NVMLError):
         _handle(ranks.device)
         driver = pynvml.nvmlSystemGetDriverVersion()
@@ -101,7 +102,7 @@ def _nccl_version() -> str:
         if Path(mapped.path).name.startswith(("libnccl.so", "librccl.so")):
             code = ctypes.c_int()
             ctypes.CDLL(mapped.path).ncclGetVersion(ctypes.byref(code))
-            return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
+            return format_version(code.value)
     # It is linked into torch.
     return ".".join(map(str, torch.cuda.nccl.version()))  # type: ignore[no-untyped-call]
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from sweeper.config.placement import gpu_count
-from tests.benchmarks import engine, kernels, runner, step, timers, traces
+from tests.benchmarks import engine, kernels, reports, runner, step, timers, traces
 
 GPU = {
     "kernels": kernels.ratios,
@@ -20,7 +20,7 @@ GPU = {
     "gate": runner.regression_gate,
 }
 CPU = {"startup": runner.start_up, "points": runner.points, "headline": runner.headline}
-CPU["traces"] = traces.sampling
+CPU |= {"traces": traces.sampling, "reports": reports.many_rows}
 
 parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(GPU | CPU)}; by default all that run")

@@ -1,10 +1,8 @@
 """The time and memory in which a trace of ten million requests is sampled."""
 
-import os
 import random
-import subprocess
-import sys
-import time
+
+from tests.benchmarks.sweeps import cost
 
 ROWS, DISTINCT = 10**7, 10**5
 FORMS = {
@@ -25,11 +23,6 @@ def sampling(out):
         with (path := out / name).open("w") as file:
             file.writelines([header, *[part] * (ROWS // DISTINCT)])
         words = ["step", f"trace={path}", "tp=4,8", "batch=[8,64]", "device=cpu", "dry_run=true"]
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, "-m", "sweeper", *words], stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        cost = f"{time.perf_counter() - start:.1f} s and {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
-        print(f"{name}, {path.stat().st_size / 1e6:.0f} MB: {cost}, with exit status {status}")
+        seconds, memory = cost(*words)
+        print(f"{name}, {path.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {memory / 1e6:.0f} MB")
         path.unlink()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from sweeper.reporting.analysis.significance import FALSE_DISCOVERIES, discoveries, p_slower
+from sweeper.reporting.analysis.significance import FALSE_DISCOVERIES, Pooled, discoveries, p_slower
 
 
 def repeat(make, name, points, drift, slowed=lambda batch: 1, **options):
@@ -51,7 +51,7 @@ def test_the_p_value_is_mann_whitneys():
     for n, m in ((4, 4), (10, 10), (5, 16), (16, 7)):
         base, new = random.normal(100, 0.3, n), random.normal(102.2, 0.3, m)
         expected = stats.mannwhitneyu(new, base * 1.02, alternative="greater", method="exact")
-        assert p_slower(base.tolist(), new.tolist()) == pytest.approx(expected.pvalue)
+        assert p_slower(Pooled.of([base]), Pooled.of([new])) == [pytest.approx(expected.pvalue)]
 
 
 def test_many_tests_are_allowed_for():

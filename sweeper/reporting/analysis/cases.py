@@ -6,14 +6,26 @@ do rows of different clocks.
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sweeper.reporting import formatting as fmt
+from sweeper.reporting.analysis.facets import (
+    REPEAT,
+    Facets,
+    Setting,
+    backend_names,
+    distinguishing_keys,
+    facets,
+    grid_options,
+    name_plain_rows,
+)
 from sweeper.reporting.analysis.significance import RUN_TO_RUN
 from sweeper.reporting.rows import (
     grouped,
@@ -22,18 +34,12 @@ from sweeper.reporting.rows import (
     is_only_checked,
     is_served,
     is_timed,
-    mapping,
 )
-from sweeper.results.later_columns import later_column, overlapped
+from sweeper.results.later_columns import overlapped
 from sweeper.results.schema import FAILED, Row
 
-Facets = dict[str, Any]
-Setting = tuple[tuple[str, Any], ...]
-
 _KINDS = {"approximate": 1, "bound": 2}
-_REPEAT = "repeat"
 _FEW_VARIANTS = 6
-_OFF = {"sinks": False, "kv_dtype": "auto"}  # not worth a word where all rows have them
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +67,9 @@ class CaseResults:
     def setting(self, keys: Sequence[str]) -> Setting:
         return tuple((key, self.facets.get(key)) for key in keys)
 
+    def label(self, keys: Sequence[str]) -> str:
+        return fmt.label(self.facets, keys)
+
     def _is_ahead(self, first: str, second: str) -> bool:
         fast, slow = self.time(first), self.time(second)
         # The errors of the two medians are independent, so they add in quadrature.
@@ -86,6 +95,10 @@ class Section:
 
     def entries(self) -> Iterator[Entry]:
         return (Entry(case, *item) for case in self.cases for item in case.rows.items())
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for case in self.cases for row in case.rows.values()]
 
     @cached_property
     def timed(self) -> list[Entry]:
@@ -121,9 +134,43 @@ class Section:
         return names.pop() if names else None
 
     @cached_property
+    def baselines(self) -> list[str | None]:
+        """Its own, then the others that a reader may choose."""
+        comparable = {name for _, name, row in self.timed if is_comparable(row)}
+        others = [name for name in self.kinds if name in comparable - {self.baseline}]
+        return [self.baseline, *(others if len(comparable) > 1 else ())]
+
+    def speedup(self, case: CaseResults, name: str, baseline: str) -> float | None:
+        """Over its own baseline it is the stored one, as that backend's rows may be left out."""
+        if name not in case.rows or not is_comparable(case.rows[name]):
+            return None
+        if baseline == self.baseline:
+            return float(case.rows[name]["speedup"] or 0) or None
+        has_time = baseline in case.rows and is_comparable(case.rows[baseline])
+        return case.time(baseline) / case.time(name) if has_time else None
+
+    def speedups(self, name: str, baseline: str) -> NDArray[np.float64]:
+        """On the shapes that both ran."""
+        if baseline == self.baseline:
+            return np.fromiter(
+                filter(None, (self.speedup(c, name, baseline) for c in self.cases)), float
+            )
+        ratios = self._times[baseline] / self._times[name]
+        return ratios[~np.isnan(ratios)]
+
+    @cached_property
+    def _times(self) -> dict[str, NDArray[np.float64]]:
+        """Each backend's, by case. NaN where it has none that can be compared."""
+        times = {name: np.full(len(self.cases), np.nan) for name in self.kinds}
+        for place, case in enumerate(self.cases):
+            for name in (name for name, row in case.rows.items() if is_comparable(row)):
+                times[name][place] = case.time(name)
+        return times
+
+    @cached_property
     def axes(self) -> list[str]:
         """The numeric keys, the one with the most values first."""
-        keys = [key for key in self.keys if key != _REPEAT]
+        keys = [key for key in self.keys if key != REPEAT]
         values = {key: {case.facets.get(key) for case in self.cases} for key in keys}
         numeric = [key for key in values if all(type(v) in (int, float) for v in values[key])]
         return sorted(numeric, key=lambda key: -len(values[key]))
@@ -146,10 +193,11 @@ class Section:
         for by_case in self.grids.values():
             if len(names := {entry.backend for one in by_case for entry in one}) > _FEW_VARIANTS:
                 hidden |= names - {entry.backend for one in by_case for entry in one[:2]}
-        hidden -= {self.baseline}
+        if not (hidden := hidden - {self.baseline}):
+            return self
         rows = ({k: row for k, row in c.rows.items() if k not in hidden} for c in self.cases)
         cases = list(map(CaseResults, (case.facets for case in self.cases), rows))
-        return replace(self, cases=cases) if hidden else self
+        return replace(self, cases=cases)
 
     def along(self, key: str) -> dict[Setting, list[CaseResults]]:
         """The cases that differ in `key` alone, by what they share."""
@@ -184,70 +232,6 @@ def can_win(row: Row) -> bool:
     return is_comparable(row) and row["kind"] == "exact"
 
 
-def facets(row: Row) -> Facets:
-    """What the row asked for, apart from the backend, from the general to the particular."""
-    asked = {"model": row["model"], "tp": row["tp"]}
-    group = later_column(row, "layer_group")
-    asked[fmt.LAYERS] = group and fmt.layers(group, later_column(row, "layer_count"))
-    asked["heads"] = _heads(row)
-    asked |= {name: row[name] for name in ("dtype", "world_size", "nnodes")}
-    asked |= {name: str(content) for name, content in mapping(row["env"]).items()}
-    asked["trace"] = later_column(row, "trace")
-    asked["label"] = row["label"] or None
-    for name in row["parameters"]:
-        asked[name] = _hashable(row.get(name))
-    return asked | {"mode": row["mode"], "l2": row["l2"]}
-
-
-def _heads(row: Row) -> str | None:
-    heads = [row["q_heads"], row["kv_heads"], row["head_dim"]]
-    if not all(heads):
-        return str(heads[0]) if heads[0] else None
-    v_head_dim = later_column(row, "v_head_dim") or row["head_dim"]
-    return "/".join(map(str, heads + [v_head_dim] * (v_head_dim != row["head_dim"])))
-
-
-def grid_options(row: Row) -> tuple[str, dict[str, Any]]:
-    """For the variant `mine[block_n=16]`: `mine`, and the options that its grid swept."""
-    family, _, suffix = row["backend"].partition("[")
-    swept = re.findall(r"(?:^|,)(\w+)=", suffix)
-    return family, {k: v for k, v in mapping(row["backend_options"]).items() if k in swept}
-
-
-def distinguishing_keys(shapes: Sequence[Facets]) -> tuple[list[str], Setting]:
-    """The facets that name each of `shapes`, and the values that all of them share."""
-    seen = {key: {shape.get(key) for shape in shapes} for key in _merged_keys(shapes)}
-    vectors = [key for key in seen if any(isinstance(item, tuple) for item in seen[key])]
-    keys = [key for key in seen if len(seen[key]) > 1]
-    for key in ("heads", *vectors, "nnodes"):  # as a rule, these follow from the others
-        fewer = [other for other in keys if other != key]
-        if key in keys and _distinct(shapes, fewer) == _distinct(shapes, keys):
-            keys = fewer
-    evident = [*vectors, *(key for key in ("tp", "nnodes", "world_size") if seen.get(key) == {1})]
-    evident += [key for key, value in _OFF.items() if seen.get(key) == {value}]
-    shared = [key for key in seen if len(seen[key]) == 1 and key not in evident]
-    common = tuple((key, shapes[0].get(key)) for key in shared)
-    return keys, common
-
-
-def name_plain_rows(shapes: Sequence[Facets]) -> None:
-    """Beside a model's layer groups, the shapes that are of none need a name too."""
-    if any(shape[fmt.LAYERS] for shape in shapes):
-        for shape in shapes:
-            shape[fmt.LAYERS] = shape[fmt.LAYERS] or "plain"
-
-
-def backend_names(rows: Sequence[Row]) -> list[str]:
-    """Each row's backend, with its options where one name ran with several."""
-    variants = Counter(name for name, _ in {(r["backend"], r["backend_options"]) for r in rows})
-    names = []
-    for row in rows:
-        options = mapping(row["backend_options"]) if variants[row["backend"]] > 1 else {}
-        suffix = ",".join(f"{key}={content}" for key, content in options.items())
-        names.append(f"{row['backend']}({suffix})" if suffix else row["backend"])
-    return names
-
-
 def _cases(rows: Sequence[Row]) -> list[CaseResults]:
     cases: dict[tuple[Any, int], CaseResults] = {}
     seen: Counter[tuple[Any, str]] = Counter()
@@ -265,23 +249,8 @@ def _cases(rows: Sequence[Row]) -> list[CaseResults]:
     if len(alike) < len(cases):
         for twins in alike:
             for number, case in enumerate(twins, 1):
-                case.facets[_REPEAT] = number
+                case.facets[REPEAT] = number
     return list(cases.values())
-
-
-def _hashable(content: Any) -> Any:
-    if isinstance(content, list):
-        return tuple(content)
-    return str(content) if isinstance(content, dict) else content
-
-
-def _merged_keys(shapes: Sequence[Facets]) -> list[str]:
-    layouts = sorted(dict.fromkeys(tuple(shape) for shape in shapes), key=len, reverse=True)
-    return list(dict.fromkeys(key for layout in layouts for key in layout))
-
-
-def _distinct(shapes: Sequence[Facets], keys: Sequence[str]) -> int:
-    return len({tuple(shape.get(key) for key in keys) for shape in shapes})
 
 
 def in_order(cases: list[CaseResults], keys: Sequence[str]) -> list[CaseResults]:

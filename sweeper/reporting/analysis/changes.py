@@ -1,13 +1,13 @@
-"""Matches the points of two runs, and gives each pair a verdict."""
+"""Gives each point of two runs a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
-from sweeper.errors import ConfigError
-from sweeper.reporting.analysis.significance import RUN_TO_RUN, discoveries, p_slower
+from sweeper.reporting.analysis import matching
+from sweeper.reporting.analysis.significance import RUN_TO_RUN, Pooled, discoveries, p_slower
 from sweeper.reporting.rows import (
-    grouped,
     interval,
     is_comparable,
     is_only_checked,
@@ -30,6 +30,7 @@ ChangeKind = Literal[
     "not ok",
     "only in base",
     "only in new",
+    "other variant",
 ]
 FAILING: tuple[ChangeKind, ...] = ("broken", "slower")
 
@@ -44,14 +45,16 @@ class Change:
     @property
     def row(self) -> Row:
         """The side that says most about the point."""
-        sides = [row for row in (self.new, self.base) if row]
-        return next((row for row in sides if row["backend"] != LOG), sides[0])
+        is_ours = self.base and self.base["backend"] != LOG
+        row = self.base if not self.new or (is_ours and self.new["backend"] == LOG) else self.new
+        assert row is not None
+        return row
 
     @property
     def matched(self) -> bool:
         return bool(self.base and self.new)
 
-    @property
+    @cached_property
     def ratio(self) -> float | None:
         """The new median over the old, if they are by one clock."""
         if self.base and self.new and _timed_alike(self.base, self.new):
@@ -59,68 +62,39 @@ class Change:
         return None
 
 
-def is_log(rows: Sequence[Row]) -> bool:
-    return bool(rows) and all(row["backend"] == LOG for row in rows)
-
-
-def compare(base: Sequence[Row], new: Sequence[Row], threshold: float) -> list[Change]:
-    if is_log(base):
-        pairs = [(old, row) for row, old in _against_log(new, base)]
-    elif is_log(new):
-        pairs = _against_log(base, new)
-    else:
-        pairs = _by_point(base, new)
+def compare(
+    base: Sequence[Row], new: Sequence[Row], threshold: float, ignore_options: bool
+) -> list[Change]:
+    pairs, variants = matching.pairs(base, new), set[int]()
+    for more, rows in matching.across_options(base, new) if ignore_options else ():
+        pairs += more
+        variants.update(map(id, rows))
     changes = _judge(pairs, threshold)
     used = {id(row) for pair in pairs for row in pair}
-    changes += [Change(row, None, "only in base") for row in base if id(row) not in used]
-    changes += [Change(None, row, "only in new") for row in new if id(row) not in used]
+    for row in (row for row in base if id(row) not in used):
+        changes.append(
+            Change(row, None, "other variant" if id(row) in variants else "only in base")
+        )
+    for row in (row for row in new if id(row) not in used):
+        changes.append(Change(None, row, "other variant" if id(row) in variants else "only in new"))
     return [c for c in changes if any(row and is_served(row) for row in (c.base, c.new))]
 
 
-def _by_point(base: Sequence[Row], new: Sequence[Row]) -> list[tuple[Row, Row]]:
-    for side, rows in (("BASE", base), ("NEW", new)):
-        if not all(row["point_id"] for row in rows):
-            raise ConfigError(f"{side} has lost its point_id column, by which points are matched")
-        if len({row["point_id"] for row in rows}) < len(rows):
-            raise ConfigError(f"{side} holds some points more than once: give one run on each side")
-    old = {row["point_id"]: row for row in base}
-    return [(old[row["point_id"]], row) for row in new if row["point_id"] in old]
+def sides(changes: Sequence[Change]) -> tuple[list[Row], list[Row]]:
+    """The matched rows of BASE, and those of NEW."""
+    matched = [(change.base, change.new) for change in changes if change.base and change.new]
+    return [base for base, _ in matched], [new for _, new in matched]
 
 
-def _against_log(rows: Sequence[Row], log: Sequence[Row]) -> list[tuple[Row, Row]]:
-    """Each row with the log's line of the same collective, ranks and size.
-
-    nccl-tests times the library's own collective, so of several backends only the baseline is
-    matched. Of several lines, those of the same type and operation count, and of them the median.
-    """
-
-    def key(row: Row) -> tuple[object, ...]:
-        return row["scenario"], row["world_size"], row.get("size_bytes")
-
-    lines = grouped(log, key)
-    with_baseline = {row["scenario"] for row in rows if row["backend"] == row["baseline"]}
-    pairs = []
-    for row in rows:
-        is_wanted = row["backend"] == row["baseline"] or row["scenario"] not in with_baseline
-        if is_wanted and key(row) in lines:
-            alike = lines[key(row)]
-            alike = [line for line in alike if line["redop"] == row.get("redop", "sum")] or alike
-            alike = [line for line in alike if line["dtype"] == row["dtype"]] or alike
-            alike = sorted(alike, key=lambda line: line["median_us"] or 0)
-            pairs.append((row, alike[len(alike) // 2] if is_timed(alike[0]) else alike[0]))
-    return pairs
-
-
-def _judge(pairs: Sequence[tuple[Row, Row]], threshold: float) -> list[Change]:
+def _judge(pairs: Sequence[matching.Pair], threshold: float) -> list[Change]:
     changes = [Change(base, new, _by_medians(base, new, threshold)) for base, new in pairs]
-    sampled = {
-        index: (base["samples_us"], new["samples_us"])
+    sampled = [
+        index
         for index, (base, new) in enumerate(pairs)
-        if _timed_alike(base, new)
-        and all(is_comparable(row) and row["samples_us"] for row in (base, new))
-    }
-    for verdict, order in (("slower", 1), ("faster", -1)):
-        p_values = [p_slower(*samples[::order]) for samples in sampled.values()]
+        if changes[index].ratio and all(is_comparable(r) and r["samples_us"] for r in (base, new))
+    ]
+    before, now = (Pooled.of([pairs[i][side]["samples_us"] for i in sampled]) for side in (0, 1))
+    for verdict, p_values in ("slower", p_slower(before, now)), ("faster", p_slower(now, before)):
         for index, p_value, stands in zip(sampled, p_values, discoveries(p_values), strict=True):
             if (change := changes[index]).verdict == verdict:
                 kind = change.verdict if stands else "noisy"

@@ -5,7 +5,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import CaseResults, Section, Setting
+from sweeper.reporting.analysis.cases import CaseResults, Section
+from sweeper.reporting.analysis.facets import Setting
 from sweeper.reporting.document import Remark
 from sweeper.results.schema import FAILED
 

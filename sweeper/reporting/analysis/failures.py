@@ -11,6 +11,7 @@ from sweeper.reporting.analysis.cases import Entry, Section
 from sweeper.reporting.analysis.machines import rank_name
 from sweeper.reporting.document import Remark, Tone
 from sweeper.reporting.rows import grouped, has_links, interval, is_comparable
+from sweeper.results.later_columns import later_column
 from sweeper.results.nccl_log import TEST_FAILED
 from sweeper.results.schema import FAILED, Row
 
@@ -39,6 +40,12 @@ def diagnosis(row: Row) -> list[str]:
     """The lines after the first, in which a `wrong` row says where and on which inputs."""
     lines = (row["reason"] or "").strip().splitlines()[1:] if row["status"] == "wrong" else []
     return [line.strip() for line in lines if line.strip()][:_MOST_LINES]
+
+
+def printed(row: Row) -> list[str]:
+    """The last lines that a failed row's backend printed, and the log that has the others."""
+    lines = [f"printed: {line}" for line in later_column(row, "log_tail") or ()]
+    return lines + [f"log: {file}" for file in filter(None, [later_column(row, "log_file")])]
 
 
 def fault(row: Row) -> tuple[str, ...]:
@@ -71,6 +78,9 @@ def _missing(section: Section) -> Iterator[tuple[str, Remark]]:
             if status == "wrong" and (family, kind) not in explained:
                 explained.add((family, kind))
                 lines += _example(section, entry, group)
+        if (family, (status,)) not in explained:
+            explained.add((family, (status,)))
+            lines += printed(group[0].row)
         detail = "\n\n".join(examples) if tone == "bad" or others else ""
         yield name, Remark(text, tone, detail, lines)
 
@@ -166,5 +176,6 @@ def _pattern(text: str) -> str:
 
 
 def _detail(section: Section, entry: Entry) -> str:
+    name = section.name(entry.case)
     command = entry.row["rerun"] and f"$ {entry.row['rerun']}"
-    return "\n".join(filter(None, (section.name(entry.case), entry.row["reason"], command)))
+    return "\n".join(filter(None, (name, entry.row["reason"], *printed(entry.row), command)))

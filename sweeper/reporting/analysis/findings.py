@@ -13,16 +13,24 @@ from sweeper.results.later_columns import plan_time
 from sweeper.results.schema import Row
 
 
+def best(section: Section) -> str | None:
+    """The backend that wins most often, or of those the one that is nearest where it does not."""
+    wins = Counter(case.winner for case in section.cases)
+    contenders = dict.fromkeys(name for case in section.cases for name in case.ranking)
+    most = max((wins[name] for name in contenders), default=0)
+    leading = [name for name in contenders if wins[name] == most]
+    return max(leading, key=lambda name: _closeness(section.cases, name), default=None)
+
+
 def winners(section: Section) -> Iterator[Remark]:
     """Who wins how often, and by how much."""
     cases = [case for case in section.cases if case.ranking]
-    if not cases:
+    if (first := best(section)) is None:
         if section.timed:
             yield Remark(f"No winner is named: {_why_no_winner(section)}.")
         return
     contenders = list(dict.fromkeys(name for case in cases for name in case.ranking))
     wins = Counter(case.winner for case in cases if case.winner)
-    first = max(contenders, key=lambda name: (wins[name], _closeness(cases, name)))
     if len(contenders) > 1:
         yield Remark(_tally(cases, wins, len(section.cases)), "good" if wins else "")
     elif len({name for _, name, _ in section.entries()}) > 1:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import Section, grid_options
+from sweeper.reporting.analysis.cases import Section
+from sweeper.reporting.analysis.facets import grid_options
 from sweeper.reporting.analysis.tables import key_cells, key_columns
 from sweeper.reporting.document import Cell, Column, Table
 
-_OVERALL = [Column("timed"), Column("fastest"), Column("time", "vs best"), Column("worst")]
+_OVERALL = [Column("shapes"), Column("wins"), Column("time", "vs best"), Column("worst", "vs best")]
 _LEGEND = "time: the geometric mean of its time over that of each shape's fastest variant"
 
 

@@ -10,7 +10,8 @@ from sweeper.results.later_columns import later_column
 from sweeper.results.schema import Row
 
 _COLUMNS = {"host_by_rank": "host", "pci_address_by_rank": "PCI address", "gpu_uuid_by_rank": "GPU"}
-_MAY_NAME_A_HOST = ("reason", "warnings", "rerun", "env", "worker_env", "backend_detail")
+_MAY_NAME_A_HOST = ["reason", "warnings", "rerun", "env", "worker_env", "backend_detail"]
+_MAY_NAME_A_HOST += ["log_file", "log_tail"]
 _ENDPOINT = re.compile(r"(?<=rdzv_endpoint=)(?:'\"'\"'.*?'\"'\"'|[^\s']+)")
 
 
@@ -23,7 +24,8 @@ def rank_name(row: Row, rank: int) -> str:
 def table(rows: Sequence[Row]) -> Table | None:
     """A line for each GPU or, on CPUs, each host."""
     ranks: dict[tuple[str, ...], set[int]] = {}
-    for row in {repr([row[name] for name in _COLUMNS]): row for row in rows}.values():
+    placed = (row for row in rows if row["host_by_rank"])
+    for row in {repr([row[name] for name in _COLUMNS]): row for row in placed}.values():
         for rank in range(len(later_column(row, "host_by_rank") or ())):
             ranks.setdefault(_place(row, rank), set()).add(rank)
     if not ranks:
@@ -38,7 +40,7 @@ def table(rows: Sequence[Row]) -> Table | None:
     return Table("Machines", [Column(t, numeric=False) for t in ("rank", *titles)], lines)
 
 
-def without_hosts(rows: Sequence[Row]) -> list[Row]:
+def hide_hosts(rows: Sequence[Row]) -> None:
     """Hosts become host1, host2 and so on, wherever a row names them. GPU UUIDs are dropped."""
     hosts = dict.fromkeys(host for row in rows for host in later_column(row, "host_by_rank") or ())
     aliases = {host: f"host{number}" for number, host in enumerate(hosts, 1)}
@@ -54,15 +56,12 @@ def without_hosts(rows: Sequence[Row]) -> list[Row]:
         text = _ENDPOINT.sub("HOST:PORT", content)
         return named.sub(lambda match: aliases[match[0]], text) if names else text
 
-    def hidden(row: Row) -> Row:
-        changed = {name: masked(row[name]) for name in _MAY_NAME_A_HOST if name in row}
+    for row in rows:
+        row.update({name: masked(row[name]) for name in _MAY_NAME_A_HOST if name in row})
         if own := later_column(row, "host_by_rank"):
-            changed["host_by_rank"] = [aliases[host] for host in own]
+            row["host_by_rank"] = [aliases[host] for host in own]
         if later_column(row, "gpu_uuid_by_rank"):
-            changed["gpu_uuid_by_rank"] = None
-        return row | changed
-
-    return [*map(hidden, rows)]
+            row["gpu_uuid_by_rank"] = None
 
 
 def _place(row: Row, rank: int) -> tuple[str, ...]:

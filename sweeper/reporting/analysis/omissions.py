@@ -4,17 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import Section
 from sweeper.reporting.document import Remark
 from sweeper.reporting.rows import grouped
 from sweeper.results.later_columns import later_column
 from sweeper.results.schema import Row
 
 _MOST = 24
-
-
-def of_section(section: Section) -> Iterator[Remark]:
-    return of_rows([row for _, _, row in section.entries()])
 
 
 def of_rows(rows: Sequence[Row]) -> Iterator[Remark]:

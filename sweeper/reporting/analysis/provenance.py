@@ -36,9 +36,17 @@ def environment(rows: Sequence[Row]) -> Table:
     return Table("", columns, lines)
 
 
+def commit(rows: Sequence[Row]) -> str:
+    """Of the user's project. A run that was resumed may have several."""
+    pairs = {(later_column(row, "git_commit"), row["git_clean"]) for row in rows}
+    return fmt.listed(
+        sorted(made[:7] + " with changes" * (not clean) for made, clean in pairs if made)
+    )
+
+
 def provenance(rows: Sequence[Row], measured: bool = True) -> dict[str, str]:
     """The hardware, versions and variables behind the rows, and perhaps what was measured of it."""
-    facts = {}
+    facts = {"commit": made} if (made := commit(rows)) else {}
     for column, name in _PROVENANCE.items():
         if seen := {row[column] for row in rows} - {None}:
             if column not in _MEASURED:

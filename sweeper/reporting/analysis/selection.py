@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from sweeper.dtypes import dtype_name
@@ -17,9 +18,18 @@ from sweeper.units import parse_size
 _ALIASES = {"ranks": "world_size", "nodes": "nnodes", "run": "run_id", "layers": "layer_group"}
 
 
-def against(rows: Sequence[Row], baseline: str) -> list[Row]:
-    """The rows, with each speedup against `baseline` on the same shape in the same run."""
-    completed = complete(rows)
+@dataclass(frozen=True)
+class Selection:
+    """The options that `report` and `compare` both read their rows with."""
+
+    where: Sequence[str] = ()
+    collective: str | None = None
+    no_hosts: bool = False
+
+
+def set_baseline(rows: Sequence[Row], baseline: str) -> None:
+    """Gives each row its speedup against `baseline`, on the same shape in the same run."""
+    completed = complete([*map(dict, rows)])
     entries = [entry for section in sections(completed) for entry in section.entries()]
     if rows and baseline not in (names := dict.fromkeys(entry.backend for entry in entries)):
         there = fmt.listed(names, 20)
@@ -27,8 +37,8 @@ def against(rows: Sequence[Row], baseline: str) -> list[Row]:
     timed = [entry for entry in entries if is_timed(entry.row)]
     ratios = speedups([(case, name, baseline, row["median_us"]) for case, name, row in timed])
     by_row = {id(entry.row): ratio for entry, ratio in zip(timed, ratios, strict=True)}
-    pairs = zip(rows, completed, strict=True)
-    return [row | {"baseline": baseline, "speedup": by_row.get(id(full))} for row, full in pairs]
+    for row, full in zip(rows, completed, strict=True):
+        row.update(baseline=baseline, speedup=by_row.get(id(full)))
 
 
 def where(rows: list[Row], conditions: Sequence[str]) -> list[Row]:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import CaseResults, Section, distinguishing_keys, in_order
+from sweeper.reporting.analysis.cases import CaseResults, Section, in_order
+from sweeper.reporting.analysis.facets import distinguishing_keys
 from sweeper.reporting.analysis.tables import key_cells, key_columns
 from sweeper.reporting.document import Cell, Column, Part, Remark, Table
 from sweeper.reporting.rows import grouped

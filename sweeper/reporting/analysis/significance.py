@@ -9,8 +9,11 @@ the test asks not whether one side is slower, but whether it is slower by more t
 import math
 from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
-from statistics import median, quantiles
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 RUN_TO_RUN = 0.02  # by which a point's medians differ between runs, however steady each run is
 FALSE_DISCOVERIES = 0.025  # in each direction
@@ -19,12 +22,34 @@ FEWEST_SAMPLES = 4  # on each side; with fewer, no order of them is unlikely eno
 _BLOCKS = 16
 
 
-def p_slower(base: Sequence[float], new: Sequence[float]) -> float:
-    """The p-value of an exact Mann-Whitney test that `new` is slower, beyond the runs' noise."""
-    allowance = 1 + max(RUN_TO_RUN, _scatter(base), _scatter(new))
-    base, new = _pooled(base), _pooled(new)
-    against = sum(one * allowance >= other for one in base for other in new)
-    return _cumulative(len(base), len(new))[against]
+class Pooled(NamedTuple):
+    """The samples of many points."""
+
+    blocks: NDArray[np.float64]  # [point, block]: the median of each stretch, and then NaN
+    counts: NDArray[np.int64]  # of each point's blocks
+    # The interquartile range over the median. Where one run wanders so, two runs do too.
+    scatter: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sequence[float]]) -> "Pooled":
+        lengths = np.fromiter(map(len, samples), np.int64)
+        blocks, scatter = np.full((len(samples), _BLOCKS), np.nan), np.empty(len(samples))
+        for length in np.unique(lengths):
+            (points,), count = np.nonzero(lengths == length), min(length, _BLOCKS)
+            alike = np.array([samples[point] for point in points.tolist()], np.float64)
+            for block, (start, end) in enumerate(pairwise(length * np.arange(count + 1) // count)):
+                blocks[points, block] = np.median(alike[:, start:end], axis=1)
+            low, middle, high = np.percentile(alike, [25, 50, 75], axis=1)
+            scatter[points] = np.divide(high - low, middle, out=high + np.inf, where=middle > 0)
+        return cls(blocks, np.minimum(lengths, _BLOCKS), scatter)
+
+
+def p_slower(base: Pooled, new: Pooled) -> list[float]:
+    """The p-values of exact Mann-Whitney tests that `new` is slower, beyond the runs' noise."""
+    allowance = 1 + np.maximum(RUN_TO_RUN, np.maximum(base.scatter, new.scatter))
+    against = ((base.blocks * allowance[:, None])[:, :, None] >= new.blocks[:, None]).sum((1, 2))
+    tests = zip(base.counts.tolist(), new.counts.tolist(), against.tolist(), strict=True)
+    return [_cumulative(n, m)[u] for n, m, u in tests]
 
 
 def discoveries(p_values: Sequence[float]) -> list[bool]:
@@ -32,20 +57,6 @@ def discoveries(p_values: Sequence[float]) -> list[bool]:
     step = FALSE_DISCOVERIES / max(len(p_values), 1)
     passing = [p for rank, p in enumerate(sorted(p_values), 1) if p <= rank * step]
     return [bool(passing) and p <= passing[-1] for p in p_values]
-
-
-def _pooled(samples: Sequence[float]) -> list[float]:
-    count = min(len(samples), _BLOCKS)
-    edges = [len(samples) * block // count for block in range(count + 1)]
-    return [median(samples[edges[block] : edges[block + 1]]) for block in range(count)]
-
-
-def _scatter(samples: Sequence[float]) -> float:
-    """The interquartile range over the median. Where one run wanders so, two runs do too."""
-    if len(samples) < 2:
-        return 0.0
-    low, middle, high = quantiles(samples, method="inclusive")
-    return (high - low) / middle if middle > 0 else math.inf
 
 
 @cache

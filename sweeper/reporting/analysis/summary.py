@@ -11,6 +11,7 @@ from sweeper.reporting.analysis import (
     links,
     machines,
     omissions,
+    overview,
     provenance,
     sequence_parallel,
     step,
@@ -26,20 +27,31 @@ from sweeper.results.terms import terms_of
 
 
 def document(rows: Sequence[Row], shown: list[Section], notices: Sequence[str] = ()) -> Document:
-    """The answer of a step, a part for each section, then the environment."""
-    parts = [*(answer := step.parts(rows)), *sequence_parallel.parts(shown), *map(_part, shown)]
+    """The answer of a step or a summary, a part for each section, then the environment."""
+    answer = step.parts(rows)
+    parts = [
+        *(answer or overview.parts(shown)),
+        *sequence_parallel.parts(shown),
+        *map(_part, shown),
+    ]
     if rows and (environment := provenance.environment(rows)).lines:
-        parts.append(
-            Part("Environment", tables=[environment, *filter(None, [machines.table(rows)])])
-        )
+        where = [environment, *filter(None, [machines.table(rows)])]
+        parts.append(Part("Environment", tables=where))
+    return Document(title(rows, bool(answer)), _subtitle(rows), parts, warnings(rows, notices))
+
+
+def title(rows: Sequence[Row], is_step: bool = False) -> str:
     scenarios = dict.fromkeys(row["scenario"] for row in rows)
-    title = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)
-    title = "step" if answer else title or "No rows yet"
-    if devices := dict.fromkeys(row["device_name"] for row in rows if row["device_name"]):
-        title += f" on {fmt.listed(devices)}"
-    warnings = [Remark(text, "bad") for text in failures_in_log(rows)]
-    warnings += [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
-    return Document(title, _subtitle(rows), parts, warnings)
+    text = f"{len(scenarios)} scenarios" if len(scenarios) > 2 else " and ".join(scenarios)
+    text = "step" if is_step else text or "No rows yet"
+    devices = dict.fromkeys(row["device_name"] for row in rows if row["device_name"])
+    return f"{text} on {fmt.listed(devices)}" if devices else text
+
+
+def warnings(rows: Sequence[Row], notices: Sequence[str]) -> list[Remark]:
+    """Those that bear on the whole report."""
+    failed = [Remark(text, "bad") for text in failures_in_log(rows)]
+    return failed + [Remark(text, "warn") for text in (*notices, *_mixed_clocks(rows))]
 
 
 def brief(rows: Sequence[Row]) -> list[Part]:
@@ -58,15 +70,16 @@ def _brief(section: Section) -> Part:
     linked = links.fabrics(section)
     remarks = [*links.findings(linked), *findings.winners(section), *crossovers(section, most=2)]
     remarks += [*findings.planning(section.condensed), *checks.outcome(section)]
-    remarks += omissions.of_section(section)
+    remarks += omissions.of_rows(section.rows)
     shown = [*_tables(section), *(table.head(10) for table in grids.rankings(section))]
     shown += links.tables(linked)[-2:]
-    return Part(section.title, fmt.settings(section.common), remarks + _failures(section), shown)
+    remarks += _failures(section)
+    return Part(section.title, fmt.settings(section.common), remarks, shown, [section.baseline])
 
 
 def _part(section: Section) -> Part:
     linked = links.fabrics(section)
-    remarks = [*omissions.of_section(section), *links.findings(linked)]
+    remarks = [*omissions.of_rows(section.rows), *links.findings(linked)]
     remarks += [*findings.winners(section), *findings.exceptions(section), *crossovers(section)]
     remarks += [
         *findings.stage_shares(section),
@@ -81,7 +94,8 @@ def _part(section: Section) -> Part:
     overall, planning = tables.overall(section.condensed), tables.planning(section.condensed)
     shown = [*filter(None, [overall, *_tables(section), planning]), *grids.rankings(section)]
     shown += links.tables(linked)
-    return Part(section.title, fmt.settings(section.common), remarks, shown)
+    baselines = section.condensed.baselines
+    return Part(section.title, fmt.settings(section.common), remarks, shown, baselines)
 
 
 def _failures(section: Section) -> list[Remark]:

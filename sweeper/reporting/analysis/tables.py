@@ -1,12 +1,15 @@
 """The tables of a section."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from statistics import geometric_mean
+
+import numpy as np
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import CaseResults, Section, Setting, can_win
-from sweeper.reporting.document import Cell, Column, Table
+from sweeper.reporting.analysis.cases import CaseResults, Section
+from sweeper.reporting.analysis.facets import Setting
+from sweeper.reporting.document import Cell, Column, Lines, Table
 from sweeper.reporting.rows import hidden_shares, interval, is_comparable, is_only_checked, is_timed
 from sweeper.results.later_columns import plan_time
 from sweeper.results.schema import FAILED, NOT_RUN, Row
@@ -18,54 +21,69 @@ def times(section: Section) -> Table | None:
         return None
     unit, scale = _time_unit(section)
     contest = len(section.kinds) > 1
-    figures = _figures(section)
+    speedups, figures = _speedup_columns(section), _figures(section)
     columns = key_columns(section.keys, section.axes)
     columns += [_backend_column(section, name, unit) for name in section.kinds]
-    columns += [replace(column, optional=True) for column, _ in figures]
-    lines = []
-    for case in section.cases:
+    columns += [replace(column, optional=True) for column in (*speedups, *figures.values())]
+
+    def line(case: CaseResults) -> list[Cell]:
         cells = key_cells(case.setting(section.keys))
         cells += [_time_cell(case, name, scale, contest) for name in section.kinds]
         shown = case.ranking if contest else list(section.kinds)
-        for _, column in figures:
-            names = [name for name in shown if column != "speedup" or name != section.baseline]
-            best = case.rows.get(names[0], {}) if names else {}
-            cells.append(_figure_cell(column, best.get(column)))
-        lines.append(cells)
-    marks = {cell.mark for line in lines for cell in line}
+        for baseline in (str(column.baseline) for column in speedups):
+            other = next((name for name in shown if name != baseline), "")
+            cells.append(_figure_cell("speedup", section.speedup(case, other, baseline)))
+        best = case.rows.get(shown[0], {}) if shown else {}
+        return cells + [_figure_cell(name, best.get(name)) for name in figures]
+
+    lines = Lines(section.cases, line)
+    return Table("Median time", columns, lines, len(section.keys), _legend(section))
+
+
+def _legend(section: Section) -> str:
+    leaders = {len(case.leaders) for case in section.cases if len(section.kinds) > 1}
+    rows = (case.rows.get(name) for case in section.cases for name in section.kinds)
     legend = {
-        "* fastest": "*" in marks,
-        "= tied within the noise": "=" in marks,
+        "* fastest": 1 in leaders,
+        "= tied within the noise": max(leaders, default=0) > 1,
         "( ) a bound: spared part of the job": "bound" in section.kinds.values(),
         "~ approximate": "approximate" in section.kinds.values(),
-        "- did not run": any(c.text == "-" for line in lines for c in line[len(section.keys) :]),
+        "- did not run": any(row is None or row["status"] in NOT_RUN for row in rows),
     }
-    shown_legend = "   ".join(text for text, used in legend.items() if used)
-    return Table("Median time", columns, lines, len(section.keys), shown_legend)
+    return "   ".join(text for text, is_used in legend.items() if is_used)
 
 
 def overall(section: Section) -> Table | None:
     """A line for each backend, over all the shapes."""
     if min(len(section.kinds), len(section.cases)) < 2 or not any(c.ranking for c in section.cases):
         return None
-    columns = [Column("backend", numeric=False), Column("timed"), Column("wins"), Column("ties")]
-    if section.baseline:
-        columns += [Column("speedup", f"vs {section.baseline}"), Column("least"), Column("most")]
+    baselines = [*filter(None, section.baselines)]
+    columns = [Column("backend", numeric=False), Column("shapes"), Column("wins"), Column("ties")]
+    for baseline in baselines:
+        titles = (("speedup", f"vs {baseline}"), ("lowest", ""), ("highest", ""))
+        columns += [Column(title, note, baseline=baseline) for title, note in titles]
+    shapes = Counter(name for _, name, row in section.timed if is_comparable(row))
+    wins = Counter(case.winner for case in section.cases)
+    leads = Counter(name for case in section.cases for name in case.leaders)
     lines = []
     for name, kind in section.kinds.items():
-        cases = [e.case for e in section.timed if e.backend == name and is_comparable(e.row)]
-        wins = sum(case.winner == name for case in cases)
-        ties = sum(name in case.leaders for case in cases) - wins
-        cells = [name if kind in ("exact", "") else f"{name} ({kind})", f"{len(cases):,}"]
-        cells += [f"{wins:,}", f"{ties:,}"] if kind == "exact" else ["-", "-"]
-        if speedups := [case.rows[name]["speedup"] for case in cases if case.rows[name]["speedup"]]:
-            cells += map(fmt.ratio, (geometric_mean(speedups), min(speedups), max(speedups)))
-        lines.append([Cell(text) for text in cells + ["-"] * (len(columns) - len(cells))])
+        texts = [name if kind in ("exact", "") else f"{name} ({kind})", f"{shapes[name]:,}"]
+        texts += (
+            [f"{wins[name]:,}", f"{leads[name] - wins[name]:,}"] if kind == "exact" else ["-"] * 2
+        )
+        for ratios in (section.speedups(name, baseline) for baseline in baselines):
+            if len(ratios):
+                texts += map(fmt.ratio, (np.exp(np.log(ratios).mean()), ratios.min(), ratios.max()))
+            else:
+                texts += ["-"] * 3
+        lines.append([*map(Cell, texts)])
     legend = "speedup: the geometric mean over the shapes that both ran" if section.baseline else ""
     return Table("Overall", columns, lines, legend=legend)
 
 
 def cold_over_warm(section: Section) -> Table | None:
+    if "l2" not in section.keys:
+        return None
     lines = []
     for setting, cases in section.along("l2").items():
         states = {case.facets["l2"]: case for case in cases}
@@ -110,10 +128,12 @@ def planning(section: Section) -> Table | None:
     names = [name for name in section.kinds if name in planners]
     columns = key_columns(section.keys, section.axes)
     columns += [_backend_column(section, name, "us") for name in names]
-    lines = []
-    for case in dict.fromkeys(case for case, _ in times):
+
+    def line(case: CaseResults) -> list[Cell]:
         texts = (fmt.figure(times[case, name]) if (case, name) in times else "-" for name in names)
-        lines.append([*key_cells(case.setting(section.keys)), *map(Cell, texts)])
+        return [*key_cells(case.setting(section.keys)), *map(Cell, texts)]
+
+    lines = Lines([*dict.fromkeys(case for case, _ in times)], line)
     return Table("Planning, when lengths change", columns, lines, len(section.keys))
 
 
@@ -147,27 +167,32 @@ def _backend_column(section: Section, name: str, unit: str = "") -> Column:
     return Column(name, ", ".join(filter(None, (kind, unit))), backend=True)
 
 
-def _figures(section: Section) -> list[tuple[Column, str]]:
-    """The columns that say how good the best time is, each with the results' column it shows."""
+def _speedup_columns(section: Section) -> list[Column]:
+    """For each baseline, that of the fastest backend but itself."""
+    contenders, columns = {name for case in section.cases for name in case.ranking}, []
+    for baseline in filter(None, section.baselines):
+        if others := contenders - {baseline}:
+            title = "speedup" if len(others) == 1 else "fastest other"
+            columns.append(Column(title, f"vs {fmt.clip(baseline, 14)}", baseline=baseline))
+    return columns
+
+
+def _figures(section: Section) -> dict[str, Column]:
+    """The columns that say how good the best time is, by the results' column that each shows."""
     contest = len(section.kinds) > 1
     if contest and not any(case.ranking for case in section.cases):
-        return []
-    best = "best " if contest else ""
-    figures = []
-    rivals = {name for _, name, row in section.timed if name != section.baseline and can_win(row)}
-    if section.baseline and rivals:
-        title = "speedup" if len(rivals) == 1 else "best rival"
-        figures.append((Column(title, f"vs {fmt.clip(section.baseline, 14)}"), "speedup"))
+        return {}
+    best, figures = "best " if contest else "", {}
     if section.has("algbw_gb_s"):
         has_bus = any(row["busbw_gb_s"] is not None for _, _, row in section.timed)
         if not contest or not has_bus:
-            figures.append((Column(f"{best}algbw", "GB/s"), "algbw_gb_s"))
+            figures["algbw_gb_s"] = Column(f"{best}algbw", "GB/s")
         if has_bus:
-            figures.append((Column(f"{best}busbw", "GB/s"), "busbw_gb_s"))
+            figures["busbw_gb_s"] = Column(f"{best}busbw", "GB/s")
     elif rate := throughput(section):
-        figures.append((Column(f"{best}rate", rate[1]), rate[0]))
+        figures[rate[0]] = Column(f"{best}rate", rate[1])
     if section.has("roofline_pct"):
-        figures.append((Column("of roofline"), "roofline_pct"))
+        figures["roofline_pct"] = Column(f"{best}rate", "of roofline")
     return figures
 
 
@@ -189,7 +214,7 @@ def _time_cell(case: CaseResults, name: str, scale: float, contest: bool) -> Cel
     row = case.rows.get(name)
     if row is None or not is_timed(row):
         return status_cell(row)
-    text, detail = fmt.figure(row["median_us"] / scale), _detail(row)
+    text, detail = fmt.figure(row["median_us"] / scale), time_detail(row)
     if row["kind"] == "bound":
         return Cell(f"({text}", "faint", ")", detail)
     if row["kind"] == "approximate":
@@ -199,7 +224,7 @@ def _time_cell(case: CaseResults, name: str, scale: float, contest: bool) -> Cel
     return Cell(text, detail=detail)
 
 
-def _detail(row: Row) -> str:
+def time_detail(row: Row) -> str:
     facts = [fmt.span(*map(fmt.duration, interval(row)))]
     if row["samples_us"]:
         facts.append(fmt.counted(len(row["samples_us"]), "sample"))

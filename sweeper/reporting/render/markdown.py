@@ -19,7 +19,7 @@ def render(document: Document) -> str:
     blocks = [f"## {_escape(document.title)}", _escape(document.subtitle), _list(document.findings)]
     for part in document.parts:
         blocks += [f"### {_escape(part.title)}", _escape(part.subtitle), _list(part.findings)]
-        blocks += [block for table in part.tables for block in _table(table)]
+        blocks += [block for table in part.fixed_tables for block in _table(table)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -33,7 +33,7 @@ def print_summary(rows: Sequence[Row], console: Console) -> None:
     width, blocks = _fit(console), list[RenderableType]()
     for part in parts:
         blocks += ["", _heading(part.title, part.subtitle, width)]
-        for index, table in enumerate(part.tables):
+        for index, table in enumerate(part.fixed_tables):
             blocks += _table(table.head(most), width, "report.html has them", titled=index > 0)
         blocks += [*[""] * bool(part.tables and part.findings), *_remarks(part.findings, width, 2)]
     if blocks:
@@ -46,7 +46,7 @@ def print_document(document: Document, console: Console) -> None:
     blocks += _remarks(document.findings, width)
     for part in document.parts:
         blocks += ["", _heading(part.title, part.subtitle, width), *_remarks(part.findings, width)]
-        for table in part.tables:
+        for table in part.fixed_tables:
             blocks += _table(table, width, "pick some with --where, or all with --limit 0")
     if document.closing:
         blocks += ["", *_remarks([document.closing], width)]
@@ -83,6 +83,7 @@ def _wrapped(text: str, style: str, width: int, most_lines: int = 6, indent: str
 
 def _table(table: Table, width: int, advice: str, titled: bool = True) -> Iterator[RenderableType]:
     """A table that is too wide gets folded titles, and then is continued in further tables."""
+    table = table.head(None)
     columns = list(zip(*table.lines, strict=True))
     widest = [max(cell_len(_text(cell)) for cell in column) for column in columns]
     marked = [any(cell.mark for cell in column) for column in columns]

@@ -13,8 +13,8 @@ from sweeper.results.nccl_log.report import (
     Report,
     Result,
     scenario_of,
-    version_of,
 )
+from sweeper.units import format_version
 
 
 class _Device(BaseModel):
@@ -72,7 +72,7 @@ def reports(path: Path, text: str) -> list[Report]:
     failures = [text for text, verdict in verdicts.items() if verdict.okay in (False, "false")]
     report = Report(
         collective=scenario_of(program[1]) if program else None,
-        version=version_of(file.nccl_version) if file.nccl_version else None,
+        version=format_version(file.nccl_version) if file.nccl_version else None,
         devices={
             one.rank: Device(one.group, one.hostname, one.device_hex, one.device_info)
             for one in file.config.devices

@@ -12,8 +12,8 @@ from sweeper.results.nccl_log.report import (
     Report,
     Result,
     scenario_of,
-    version_of,
 )
+from sweeper.units import format_version
 
 # Of mpirun --tag-output, srun -l, and MPICH's -prepend-rank.
 _TAG = re.compile(r"^(?:\[\d+,\d+\]<std\w+>:|[ \t]*\d+: |\[\d+\] )", re.M)
@@ -58,7 +58,7 @@ class _Reader:
         elif self.begun and _MORE_FIGURES.fullmatch(line):
             self.read_row(self.begun[0], f"{self.begun[1]} {line}")
         elif match := re.search(r"nccl-library=(\d{5,6})\b", line):
-            self.version = version_of(int(match[1]))
+            self.version = format_version(int(match[1]))
         elif match := PROGRAM.search(line):
             self.upcoming = None if "concluded" in line else scenario_of(match[1])
         elif match := _RANK.match(line):

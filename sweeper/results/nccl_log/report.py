@@ -44,7 +44,3 @@ class Report:
 def scenario_of(program: str) -> str:
     bare = re.sub(r"[-_ ]|perf$", "", program.lower())
     return next((known for known in FACTORS if known.replace("_", "") == bare), program)
-
-
-def version_of(code: int) -> str:
-    return f"{code // 10000}.{code // 100 % 100}.{code % 100}"

@@ -11,11 +11,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
+from sweeper import targets
+
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 class OwnModules:
-    """The modules beside `file`, in the current folder, and on paths that the backend adds.
+    """The modules beside `file`, in its package, in the current folder, and on paths that it adds.
 
     Libraries, and whatever else the runner's own path leads to, are imported once for all. While
     it is in place, this is a finder on `sys.meta_path`.
@@ -28,6 +30,8 @@ class OwnModules:
         self._shared_folders = {Path(entry).resolve() for entry in sys.path}
         self._shared_folders -= {Path.cwd(), *map(Path, folders)}
         self._packages: set[str] = set()  # the top-level names of its own modules
+        if self._file and (package := targets.package_of(self._file)):
+            self._packages.add(targets.package_name(package))
         self.imported: dict[str, ModuleType] = {}
 
     def copy(self) -> Self:

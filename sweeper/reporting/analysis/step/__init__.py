@@ -16,7 +16,7 @@ def parts(rows: Sequence[Row]) -> list[Part]:
     summed = steps(rows)
     if not any(is_timed(row) for step in summed for _, row in step.entries):
         return []
-    tables = Tables(summed)
+    tables = Tables(summed, with_run=len({step.entries[0].row["run_id"] for step in summed}) > 1)
     details = [table for table in (tables.by_backend(), tables.allreduces()) if table.lines]
     engines = [table for table in (tables.engines(), tables.engines_allreduces()) if table.lines]
     shown = [

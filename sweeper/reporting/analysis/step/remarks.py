@@ -68,7 +68,7 @@ def _allreduces(steps: Sequence[Step]) -> Iterator[Remark]:
     if any(ALLREDUCES not in step.costs for step in steps):
         yield _remark("At tp=1 there are no all-reduces, and the norms are not counted.")
     causes: dict[str, None] = {}
-    for step in (step for step in steps if ALLREDUCES in step.costs and not step.allreduces):
+    for step in (step for step in steps if step.lacks_allreduces):
         rows = [row for term, row in step.entries if term.part == ALLREDUCES]
         causes[f"at tp={step.term.setting['tp']}, {_why_no_allreduce(rows)}"] = None
     if causes:

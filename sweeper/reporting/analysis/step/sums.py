@@ -98,6 +98,10 @@ class Step:
         """The fastest first."""
         return sorted(self.costs.get(ALLREDUCES, {}).values(), key=lambda cost: cost.median)
 
+    @property
+    def lacks_allreduces(self) -> bool:
+        return ALLREDUCES in self.costs and not self.allreduces
+
     @cached_property
     def totals(self) -> dict[str, Total]:
         """Of each backend that serves every layer group, with the fastest all-reduce."""

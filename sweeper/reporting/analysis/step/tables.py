@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import distinguishing_keys
+from sweeper.reporting.analysis.facets import distinguishing_keys
 from sweeper.reporting.analysis.significance import RUN_TO_RUN
 from sweeper.reporting.analysis.step import engines
 from sweeper.reporting.analysis.step.sums import Step, Total
@@ -20,14 +20,13 @@ _NOT_MEASURED, _BLANK = Cell("not measured", "warn"), Cell("")
 
 
 class Tables:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], with_run: bool) -> None:
         self.steps = steps
-        runs = {step.entries[0].row["run_id"] for step in steps}
-        facets = {step: _facets(step, with_run=len(runs) > 1) for step in steps}
+        facets = {step: _facets(step, with_run) for step in steps}
         keys, common = distinguishing_keys([*facets.values()])
         self.keys = keys if "tp" in keys else [*keys, "tp"]
         self.common = tuple(pair for pair in common if pair[0] != "tp")
-        self._settings = {s: tuple((k, own.get(k)) for k in self.keys) for s, own in facets.items()}
+        self.settings = {s: tuple((k, own.get(k)) for k in self.keys) for s, own in facets.items()}
 
     def answer(self) -> Table:
         def lines(step: Step) -> Iterator[list[Cell]]:
@@ -111,7 +110,7 @@ class Tables:
     ) -> Table:
         keys = [*key_columns(self.keys, numeric=["tp"]), _text("step")]
         lines = [
-            [*key_cells(self._settings[step]), Cell(name(step)), *line]
+            [*key_cells(self.settings[step]), Cell(name(step)), *line]
             for step in self.steps
             for line in lines_of(step)
         ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.links import Fabric
-from sweeper.reporting.render.canvas import Plot
+from sweeper.reporting.render.plots.canvas import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

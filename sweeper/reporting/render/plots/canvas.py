@@ -1,63 +1,31 @@
-"""A plot's image, and each backend's style in it. matplotlib is imported only to draw."""
+"""A plot's image, and what all plots share. matplotlib is imported only to draw."""
 
 from __future__ import annotations
 
 import io
+import random
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from sweeper.reporting import formatting as fmt
-from sweeper.reporting.analysis.cases import Section
+from sweeper.reporting.render.styles import Style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-_STYLE_SHEET = Path(__file__).with_name("templates") / "report.mplstyle"
+T = TypeVar("T")
 
-# Okabe and Ito's colours less the yellow, then some of Paul Tol's: both suit colour-blind readers.
-_COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#222222",
-    "#882255",
-    "#999933",
-    "#332288",
-    "#888888",
-)
-_MARKERS = "osD^vPX<>"
+GUIDE: dict[str, Any] = {"color": "#6b7480", "linewidth": 1, "zorder": 1.5}
+INTERVAL = "the median's 95% interval, or under 6 samples their range"
+MOST_LINES = 32  # of a chart with a line for each shape
 
-
-@dataclass(frozen=True)
-class Style:
-    label: str
-    colour: str
-    marker: str = "s"
-    hollow: bool = False  # it cannot win
-
-    @property
-    def marks(self) -> dict[str, Any]:
-        """The arguments of `Axes.plot` for its points."""
-        face = "none" if self.hollow else self.colour
-        return {"color": self.colour, "marker": self.marker, "markerfacecolor": face}
-
-
-def palette(sections: Iterable[Section]) -> dict[str, Style]:
-    kinds = {name: kind for section in sections for name, kind in section.condensed.kinds.items()}
-    styles = {}
-    for (name, kind), colour, marker in zip(kinds.items(), cycle(_COLOURS), cycle(_MARKERS)):
-        hollow = kind in ("bound", "approximate")
-        styles[name] = Style(f"{name} ({kind})" if hollow else name, colour, marker, hollow)
-    return styles
+_MOST_MARKS = 1500  # of one backend in a cloud of points
+_STYLE_SHEET = Path(__file__).parents[1] / "templates" / "report.mplstyle"
 
 
 @dataclass(frozen=True)
@@ -67,6 +35,7 @@ class Plot:
     draw: Callable[[Axes], None]
     legend: Sequence[Style] = ()
     lines: Sequence[str] = ()  # of a chart that has one for each of these, at y = 0, 1, ...
+    baseline: str | None = None  # of a plot of speedups
 
 
 def render(plot: Plot, kind: Literal["svg", "png"], heading: str = "") -> bytes:
@@ -78,15 +47,17 @@ def render(plot: Plot, kind: Literal["svg", "png"], heading: str = "") -> bytes:
     # The style is reset first, as a user's matplotlibrc may ask for LaTeX, or for white text.
     with warnings.catch_warnings(action="ignore"), style.context(_STYLE_SHEET, after_reset=True):
         labels = [f" {_label(one.label)}" for one in plot.legend]  # a leading _ would hide one
+        lines = [_label(line) for line in plot.lines]
         across = max(1, min(len(labels), 62 // (max(map(len, labels), default=0) + 3)))
         titles = textwrap.wrap(fmt.plain(heading), 72, max_lines=4)
-        body = max(0.22 * len(plot.lines), min(0.55 * len(plot.lines), 2.6)) or 2.6  # inches
+        body = max(0.22 * len(lines), min(0.55 * len(lines), 2.6)) or 2.6  # inches
         above, below = 0.17 * len(titles), 0.2 * -(-len(labels) // across)
-        figure = Figure(figsize=(5.6, height := above + body + 0.8 + below))
+        width = max(5.6, 3.6 + 0.07 * max(map(len, lines), default=0))
+        figure = Figure(figsize=(width, height := above + body + 0.8 + below))
         axes = figure.add_subplot()
-        if plot.lines:
-            axes.set_yticks(range(len(plot.lines)), list(map(_label, plot.lines)))
-            axes.set_ylim(len(plot.lines) - 0.5, -0.5)
+        if lines:
+            axes.set_yticks(range(len(lines)), lines)
+            axes.set_ylim(len(lines) - 0.5, -0.5)
         plot.draw(axes)
         axes.set(xlabel=_label(axes.get_xlabel()), ylabel=_label(axes.get_ylabel()))
         figure.text(0.02, 1 - 0.05 / height, "\n".join(titles), va="top")
@@ -113,5 +84,29 @@ def log_axis(axis: Axis, write: Callable[[float], str], label: str) -> None:
     axis.set_label_text(label)
 
 
+def time_from_zero(axes: Axes) -> None:
+    axes.xaxis.set_major_formatter(lambda x, _: time_tick(x) if x else "0")
+    axes.locator_params("x", nbins=5)
+    axes.grid(False, axis="y")
+    axes.set_xlabel("median time")
+
+
+def time_tick(microseconds: float) -> str:
+    return fmt.duration(microseconds, "{:g}".format).replace("us", "µs")
+
+
+def ratio_tick(ratio: float) -> str:
+    return f"{ratio:g}x"
+
+
+def pages(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[start : start + MOST_LINES] for start in range(0, len(items), MOST_LINES)]
+
+
+def thinned(items: Sequence[T], most: int = _MOST_MARKS) -> Sequence[T]:
+    """Picked at random: every nth could always be the same setting."""
+    return random.Random(0).sample(items, most) if len(items) > most else items
+
+
 def _label(text: str) -> str:
-    return fmt.clip(fmt.plain(text), 36)
+    return fmt.clip(fmt.plain(text), 56)
