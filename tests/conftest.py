@@ -1,5 +1,6 @@
 """Fixtures that run sweeper as a user does: a real process, in a folder of its own."""
 
+import gc
 import logging
 import os
 import shutil
@@ -12,9 +13,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests import forking
 from tests.entries import QUICK
 
 ROOT = Path(__file__).resolve().parents[1]
+
+# The tests' tensors are small, and the other cores are busy with other tests.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+gc.set_threshold(100_000)  # as in sweeper's own program
 
 
 def pytest_collection_modifyitems(items):
@@ -51,6 +57,12 @@ class Finished:
         return {name: set(rows.status) for name, rows in self.rows.groupby("backend")}
 
 
+def _environment(more=None):
+    env = {**os.environ, **(more or {})}
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
+    return env
+
+
 class Sweeper:
     """`python -m sweeper`, in the folder `cwd`."""
 
@@ -75,12 +87,10 @@ class Sweeper:
         return [one for one in found if one.info["cwd"] == str(self.cwd) and one.pid != os.getpid()]
 
     def start(self, *words, env=None, prefix=(), **options):
-        env = {**os.environ, **(env or {})}
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
         return subprocess.Popen(
             [*prefix, sys.executable, "-m", "sweeper", *map(str, words)],
             cwd=self.cwd,
-            env=env,
+            env=_environment(env),
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -88,6 +98,8 @@ class Sweeper:
         )
 
     def __call__(self, *words, **options):
+        if not options:  # which may bear on how Python starts
+            return Finished(*forking.run([*map(str, words)], self.cwd, _environment(), 600))
         with self.start(*words, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=600)

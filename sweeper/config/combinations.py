@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -187,15 +187,19 @@ def _apply(
     return Combination(composition.scenario, scenario, composition, model, settings, config, swept)
 
 
-def _interpolate(config: dict[str, Any], composition: Composition) -> Any:
+def _interpolate(config: dict[str, Any], composition: Composition) -> dict[str, Any]:
     for key in set(_REFERENCE.findall(repr(config))):
         target: Any = config
         for part in key.split("."):
             target = target.get(part) if isinstance(target, dict) else None
         if _REFERENCE.search(repr(target)):  # a chain of them can grow without bound
             raise ConfigError(f"{composition.where(key)} holds a ${{...}}, so no other may name it")
+    # OmegaConf is slow on long lists, so it gets only the keys that refer or may be referred to.
+    referring = {key: text for key, value in config.items() if "${" in (text := repr(value))}
+    involved = {*referring, *re.findall(r"\w+", " ".join(referring.values()))}
     try:
-        return OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+        tree = OmegaConf.create({key: config[key] for key in config if key in involved})
+        return config | cast(dict[str, Any], OmegaConf.to_container(tree, resolve=True))
     except OmegaConfBaseException as error:
         key = str(error.full_key).partition("[")[0]
         raise bad_interpolation(error, composition.where(key)) from error

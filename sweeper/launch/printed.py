@@ -1,7 +1,5 @@
 """Tells which backend printed each part of a rank's output, and keeps each one's last lines."""
 
-import os
-
 from sweeper.markers import MARKER
 from sweeper.masking import Mask
 
@@ -27,7 +25,7 @@ class Printed:
         return b"".join(pieces)
 
     def last_lines(self, point: str) -> list[str]:
-        text = self._mask.text(os.fsdecode(self._tails.get(point.encode(), b"")))
+        text = self._mask.text(self._tails.get(point.encode(), b"").decode(errors="replace"))
         lines = filter(None, map(str.rstrip, text[-_KEPT // 2 :].splitlines()))
         return [line[-_LINE_LENGTH:] for line in list(lines)[-_LINES:]]
 

@@ -47,9 +47,10 @@ def complete(rows: list[Row]) -> list[Row]:
     for name in ("backend", "median_us"):
         if rows and name not in rows[0]:
             raise ConfigError(f"these results have lost their {name} column, which a report needs")
-    lacking = dict.fromkeys(name for name in COLUMNS if rows and name not in rows[0])
+    lacking = [name for name in COLUMNS if rows and name not in rows[0]]
     for row in rows:
-        row.update(lacking)
+        for name in lacking:
+            row.setdefault(name, None)
         row["scenario"] = row["scenario"] or "results"
         row["backend"] = row["backend"] or "unnamed"
         row["status"] = row["status"] or ("ok" if row["median_us"] else "untimed")

@@ -65,6 +65,8 @@ def test_one_node_writes_and_a_crash_on_the_other_costs_one_row(nodes):
     rows = pd.read_parquet(results)
     assert sorted(rows.status) == ["crashed", "ok", "ok", "ok"]
     assert rows.reason.dropna().item().startswith("rank 1: died of SIGSEGV")
+    assert rows.log_file.dropna().item() == "run/logs/rank1.log"
+    assert list(rows.log_tail.dropna().item()) == ["failing by segfault"]
     assert set(zip(rows.world_size, rows.nnodes, strict=True)) == {(2, 2)}
 
 

@@ -23,6 +23,7 @@ def also_good(problem, scale=2):
 
 
 def _fail(how):
+    print("failing by", how)
     if how == "raise":
         raise ValueError("the kernel is on fire")
     if how == "segfault":

@@ -48,7 +48,7 @@ def read(request, command):
         said = command("report", run, "--format", request.param)
         assert said.status == 0 and "Could not be drawn" not in said.out
         visible = "".join(part.split("</pre>")[-1] for part in said.prose.split("<pre>"))
-        return html.unescape(visible)
+        return html.unescape(visible.partition("<script>")[0])
 
     return read
 
@@ -104,7 +104,9 @@ def test_compare_gates_a_check_on_correctness_alone(make, checked, command):
     back = command("compare", checked, base, "--format", "json")
     assert (back.status, back.json["counts"]) == (0, {"checked": 3, "fixed": 1, "only in base": 1})
     same = command("compare", checked, checked)
-    assert same.status == 0 and "No point broke, and no times were compared" in same.prose
+    assert same.status == 0 and "Not judged: 1 failed row of NEW" in same.prose
+    passed = command("compare", checked, checked, "--where=status=ok")
+    assert "No point broke, and no times were compared" in passed.prose
 
 
 def test_each_kind_of_wrong_shows_one_whole_example(make, read):

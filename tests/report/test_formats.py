@@ -1,38 +1,19 @@
 """`sweeper report`: its formats and options."""
 
-import base64
 import csv
 import io
 import os
 import re
-import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from sweeper.reporting.render import gallery
-from sweeper.reporting.render.html import write_report
-from sweeper.reporting.rows import complete, records
-from sweeper.results.load import load
+from tests.report.pages import images, texts
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
 ODD = "_<i>[red]a|*b*$\\x$"
-
-
-def images(page):
-    """The texts of each plot, by its title."""
-    found = re.findall(r'<img alt="([^"]*)" src="data:image/svg\+xml;base64,([^"]*)"', page)
-    return {title: base64.b64decode(content).decode() for title, content in found}
-
-
-def texts(svg):
-    return {text.strip() for text in ElementTree.fromstring(svg).itertext()}
 
 
 @pytest.fixture
@@ -139,37 +120,6 @@ def test_text_stays_text(odd_run, command):
     assert rows[0]["label"] == f"'={ODD}1"
 
 
-def test_plots_follow_from_the_columns(make, tmp_path):
-    own = [make.row("mine", 5 + n, {"skew": n / 4}, scenario="own") for n in range(4)]
-    run = make.save(make.attention() + make.allreduce() + make.ulysses() + own)
-    write_report(complete(records(load(run))), tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text()
-    plots = images(page)
-    assert "Could not be drawn" not in page and not re.search(r'(src|href)="(?!data:|#)', page)
-    expected = {"Speedup over sdpa", "Roofline", "busbw by size", "Time by rank: 8 ranks", "Stages"}
-    assert expected | {"Time by skew"} <= plots.keys()
-    assert {"32 KiB", "torch", "triton"} <= texts(plots["busbw by size"])
-    [colour] = set(re.findall(r'background:(#\w+)"></i>triton', page))
-    assert colour in plots["Roofline"] and colour in plots["Speedup by size"]
-
-
-def test_many_shapes_get_few_plots(make, command):
-    rows = [
-        make.row(backend, time * size, {"size": size}, model=f"m{model}", samples=3)
-        for model in range(20)
-        for size in (1, 2, 4)
-        for backend, time in (("sdpa", 20), ("mine", 10))
-    ]
-    page = command("report", make.save(rows), "--format=html").out
-    assert len(images(page)) == 12 and "9 more plots left out" in page
-
-
-def test_a_plot_that_fails_costs_only_itself(make, command, monkeypatch):
-    monkeypatch.setattr(gallery, "render", lambda *_: 1 / 0)
-    said = command("report", make.save(make.attention()), "--format=html")
-    assert said.status == 0 and "Could not be drawn" in said.out and "triton is fastest" in said.out
-
-
 def test_png_files(make, command, tmp_path):
     command(
         "report", make.save([make.row("../a", 1, scenario="../b")]), "--plots", tmp_path / "plots"
@@ -188,39 +138,3 @@ def test_tables_load_no_heavy_library(make):
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-PROBE = """<script>addEventListener("load", () => {
-  document.body.style.width = "360px";
-  const box = document.querySelector("input"), lines = box.parentNode.querySelector("tbody").rows;
-  box.value = "8 mib";
-  box.dispatchEvent(new Event("input"));
-  document.title = [
-    [...document.images].filter(image => image.naturalWidth).length,
-    document.body.scrollWidth,
-    [...lines].filter(line => !line.hidden).length,
-  ].join(" ");
-})</script>"""
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_the_page_in_a_browser(make, command, tmp_path):
-    run = make.save([row for ranks in (2, 4, 8) for row in make.allreduce(ranks)])
-    page = command("report", run, "--format=html").out
-    (tmp_path / "page.html").write_text(page.replace("</body>", f"{PROBE}</body>"))
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-    done = subprocess.run(
-        [CHROMIUM, *flags, (tmp_path / "page.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    # Every plot shows; nothing sticks out of a phone's width; the filter keeps 8 ranks or 8 MiB.
-    assert re.search("<title>(.*)</title>", done.stdout)[1] == "12 360 9", done.stderr
-
-
-def test_a_long_title_may_fold_on_the_page_and_is_still_text(make, command):
-    page = command("report", make.save([make.row("<b>_x", 10)]), "--format=html").out
-    assert "&lt;b&gt;_<wbr>x" in page

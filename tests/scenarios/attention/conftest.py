@@ -7,15 +7,6 @@ import torch
 from sweeper.scenarios.backends import cudnn_paged, flashinfer_trtllm, flashinfer_wrappers
 
 
-@pytest.fixture(autouse=True)
-def one_thread():
-    """These tensors are tiny, and waiting for a second thread on a busy machine is not."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.fixture
 def install(monkeypatch, tmp_path):
     """Puts a fake library in place of the real one."""

@@ -6,7 +6,7 @@ import pytest
 
 from sweeper.config.overrides import literal
 
-SHAPES, FAULTS = 10, 25  # for each of the four scenarios, and for each shape
+SHAPES = 10  # for each of the four scenarios
 PLANTED = "tests.scenarios.attention.planted:backend"
 
 
@@ -26,12 +26,13 @@ def random_shape(scenario, rng):
     return {"q_lens": q_lens, "kv_lens": kv_lens, "page_size": page_size}
 
 
+@pytest.mark.parametrize("faults", [3, pytest.param(25, marks=pytest.mark.soak)])  # of each shape
 @pytest.mark.parametrize("scenario", ["decode", "paged_decode", "prefill", "paged_prefill"])
-def test_none_of_1000_random_faults_passes(cli, scenario):
+def test_no_random_fault_passes(cli, scenario, faults):
     rng = random.Random(scenario)
     shapes = [random_shape(scenario, rng) for _ in range(SHAPES - 1)]
     shapes.append({"q_len": 1300} if "prefill" in scenario else {"context": 32768})
-    planted = {"name": "planted", "prepare": PLANTED, "grid": {"seed": list(range(FAULTS))}}
+    planted = {"name": "planted", "prepare": PLANTED, "grid": {"seed": list(range(faults))}}
     rows = cli.sweep(
         *(f"scenario={scenario}", f"shapes={literal(shapes)}", "timing.max_time=100"),
         *("model.q_heads=2", "model.kv_heads=1", "model.head_dim=32", "env.OMP_NUM_THREADS=1"),
@@ -39,5 +40,5 @@ def test_none_of_1000_random_faults_passes(cli, scenario):
     ).rows
     honest, faulty = rows[rows.backend == "honest"], rows[rows.backend != "honest"]
     assert list(honest.status) == ["ok"] * SHAPES, list(honest.reason)
-    assert len(faulty) == SHAPES * FAULTS
+    assert len(faulty) == SHAPES * faults
     assert list(faulty.backend_detail[faulty.status != "wrong"]) == []

@@ -5,14 +5,16 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
+from tests.scenarios.kernels import quick_interpreter
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="session")
 def interpreter():
     """A process with the interpreter on, which cannot be turned off once Triton is imported."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TRITON_INTERPRET", "1")
-            pool.submit(int).result()  # starts the process
+            pool.submit(quick_interpreter.install).result()  # starts the process
         yield pool
 
 
