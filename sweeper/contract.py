@@ -1,6 +1,6 @@
 """What scenarios and backends hand to the runner, and what it hands to them.
 
-Every class here is public, under the name `sweeper`. docs/extending.md shows it in use.
+Every class here is public, under the name `sweeper`. docs/adding-a-scenario.md has an example.
 """
 
 from __future__ import annotations

@@ -24,7 +24,9 @@ def write_examples(text, cli):
 
 
 def test_the_examples_of_a_users_own_files_run(cli):
-    write_examples(page("extending.md") + page("configs.md"), cli)
+    write_examples(
+        "".join(map(page, ("adding-a-backend.md", "adding-a-scenario.md", "own-configs.md"))), cli
+    )
     mine = ["scenario=decode", "backends=[./mine.py:prepare,mine_fp32]"]
     assert cli.sweep(*mine, "preset=small", "inline=true").statuses == {
         "mine:prepare": {"ok"},
@@ -32,6 +34,22 @@ def test_the_examples_of_a_users_own_files_run(cli):
     }
     rows = cli.sweep("scenario=softmax,nightly", "rows=8", "inline=true").rows
     assert set(rows.scenario[rows.status == "ok"]) == {"softmax", "nightly"}
+
+
+def test_the_example_from_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = re.search(r"```python\n(.*?)```", page("python.md"), re.S)[1]
+    quick = "device='cpu', timing={'samples': 3}, "
+    exec(example.replace("sweeper.run(", f"sweeper.run({quick}"), names := {})
+    assert (
+        sorted(names["rows"].backend[names["rows"].status == "ok"]) == ["mine"] * 2 + ["sdpa"] * 2
+    )
+
+
+def test_the_readme_lists_every_page():
+    assert [
+        path.name for path in PAGES[1:] if f"(docs/{path.name})" not in PAGES[0].read_text()
+    ] == []
 
 
 def test_the_example_of_a_dispatch_runs(cli):
@@ -49,7 +67,7 @@ def test_the_examples_of_the_kernels_run():
 
 
 def test_the_examples_of_experiments_plan(cli, monkeypatch):
-    write_examples(page("hydra.md") + page("architecture.md"), cli)
+    write_examples(page("own-configs.md") + page("architecture.md"), cli)
     monkeypatch.chdir(cli.cwd)
     assert {case.params["context"] for case in plan("+experiment=long").cases} == {8192, 16384}
     nightly = request("+experiment=nightly")
@@ -57,7 +75,7 @@ def test_the_examples_of_experiments_plan(cli, monkeypatch):
 
 
 def test_the_example_of_a_model_plans(cli, monkeypatch):
-    write_examples(page("models-and-traces.md"), cli)
+    write_examples(page("models.md"), cli)
     monkeypatch.chdir(cli.cwd)
     cases = plan("scenario=decode model=hybrid batch=1 context=8").cases
     assert [(case.layer_group, case.layer_count) for case in cases] == [("window", 20), ("full", 4)]
@@ -78,7 +96,9 @@ def test_the_architecture_names_files_that_exist():
 def test_every_column_and_key_is_described():
     assert [name for name in COLUMNS if f"`{name}`" not in page("columns.md")] == []
     keys = set(DEFAULTS) - {"defaults", "hydra", "models"}
-    assert [key for key in keys if f"`{key}" not in page("configs.md")] == []
+    assert [
+        key for key in keys if f"`{key}" not in page("configs.md") + page("own-configs.md")
+    ] == []
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -24,7 +24,7 @@ _ANY = "*"  # the interface of an entry whose `prepare` is one function
 
 
 class Entry(Section, frozen=True):
-    """docs/extending.md explains the fields."""
+    """docs/adding-a-backend.md explains the fields."""
 
     prepare: Any = None
     options: dict[str, Any] | None = None

@@ -13,7 +13,7 @@ BackendKey = tuple[str, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
-    """A backend's entry. docs/extending.md explains the fields."""
+    """A backend's entry. docs/adding-a-backend.md explains the fields."""
 
     name: str
     target: str | None  # the function that serves this scenario, if any does

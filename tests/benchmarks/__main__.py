@@ -1,4 +1,4 @@
-"""`make bench`: measures the figures of docs/performance.md. Nothing here passes or fails."""
+"""`make bench`: measures the figures of docs/performance*.md. Nothing passes or fails."""
 
 import argparse
 import time

@@ -9,7 +9,7 @@ template: |
     sweeper scenario=paged_decode model=gpt_oss_120b layers=all tp=8
     sweeper scenario=decode,prefill model=llama3_8b,qwen2_7b batch=[1,8]
     sweeper scenario=allreduce nproc=2,4,8 size=32KiB..64MiB
-    sweeper step | list | resume RUN | report RUN... | compare BASE NEW      (each has --help)
+    sweeper step | list | resume RUN | report [RUN...] | compare [BASE [NEW]]  (each has --help)
 
   Keys take one value, or a,b to sweep. `list` shows each scenario's own parameters.
     scenario, model      Hydra groups, as is +experiment; ./conf/ adds yours; model.q_heads=48

@@ -12,7 +12,7 @@ pytest.importorskip("triton")
 
 from tests.scenarios.kernels.attention_targets import resources
 
-MOST_SPILLED_BYTES = 256  # docs/kernels.md lists the figures
+MOST_SPILLED_BYTES = 256  # docs/kernel-design.md lists the figures
 FP8, FP16 = {"kv_dtype": "fp8"}, {"dtype": "fp16"}
 GPT_OSS = {"heads": (8, 1, 64), "window": 128, "sinks": True}
 GEMMA_2 = {"heads": (16, 8, 256), "window": 4096, "softcap": 50.0}
