@@ -43,7 +43,6 @@ class EqualScores:
         device, longest = site.device, max(kv_lens)
         generator = site.generator("closed form", rank=0)  # ranks may share a sequence
         self.problem, self.site, self.most_keys = problem, site, problem.most_keys(longest)
-        self._kv_lens = kv_lens
         self._vectors = problem.q.new_empty(longest + _SHIFTS + 1, problem.v_head_dim)
         self._vectors.random_(2, generator=generator).mul_(2 * SIZE).sub_(SIZE)
         self._vectors[-1] = 0  # c[0]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..attention.limits import require
+from .limits import require
 
 
 def capability(q: Tensor) -> tuple[int, int]:
@@ -23,3 +23,9 @@ def require_architecture(q: Tensor, *majors: int, feature: str | None = None) ->
         listed = " or ".join(f"{number}.x" for number in majors)
         reason = f"needs compute capability {listed}, not {major}.{minor}"
         require(major in majors, f"{feature} {reason}" if feature else reason)
+
+
+def require_ampere(q: Tensor) -> None:
+    """Of NVIDIA's GPUs. Any other device passes."""
+    major, minor = capability(q)
+    require(not 0 < major < 8, f"needs compute capability 8.0 or later, not {major}.{minor}")

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from sweeper import Run, Unavailable
 
-from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
 from ..attention.paging import indptr, pools, slots_of
 from ..attention.problems import (
     DenseProblem,
@@ -19,6 +18,8 @@ from ..attention.problems import (
     PagedProblem,
     Problem,
 )
+from .architectures import require_ampere
+from .limits import require, require_dtype, require_head_dim
 
 # Fixed in its kernels, and exported under names that change between versions.
 MAX_SPLITS = 32

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from sweeper import Run, Unsupported
 
-from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
 from ..attention.problems import PagedDecodeProblem
 from .appending import with_and_without_append
+from .architectures import require_ampere
+from .limits import require, require_dtype, require_head_dim
 from .operands import empty_output
 
 

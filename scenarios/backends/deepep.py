@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from sweeper import Run
 
-from ..attention.limits import require, require_dtype
 from ..communication.peers import require_peer_access
 from ..communication.problems import Dispatched, MoeProblem
 from .graphs import eager_only
+from .limits import require, require_dtype
 
 NORMAL_RANKS = (2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 144, 160)
 LOW_LATENCY_WIDTHS = (2048, 2560, 3072, 4096, 5120, 6144, 7168, 8192)

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from sweeper import Run, Unavailable, Unsupported
 
-from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
 from ..attention.paging import indptr
 from ..attention.problems import (
     DenseProblem,
@@ -24,7 +23,8 @@ from ..attention.problems import (
 )
 from . import flash_variants
 from .appending import with_and_without_append
-from .architectures import require_architecture
+from .architectures import require_ampere, require_architecture
+from .limits import require, require_dtype, require_head_dim
 from .operands import ROUNDS_Q, is_fp8, query_indptr, require_deepseek_latent
 
 MODULES = {2: "flash_attn.flash_attn_interface", 3: "flash_attn_interface", 4: "flash_attn.cute"}

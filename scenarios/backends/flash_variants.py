@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.problems import PagedProblem, Problem
 from .architectures import capability, require_architecture
+from .limits import require, require_dtype, require_head_dim
 from .operands import head_dims, is_fp8
 
 

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from sweeper import Run, Unsupported
 
-from ..attention.limits import require
 from ..attention.problems import (
     DenseProblem,
     PagedDecodeProblem,
@@ -25,6 +24,7 @@ from .appending import with_and_without_append
 from .architectures import capability, require_architecture
 from .flashinfer_paging import PageList, appender, page_list
 from .flashinfer_wrappers import chosen, planned, require_heads, workspace
+from .limits import require
 from .operands import (
     ROUNDS_Q,
     arange,

@@ -7,10 +7,9 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require_ampere
 from ..attention.problems import PagedPrefillProblem, PagedProblem
 from .appending import with_and_without_append
-from .architectures import processors
+from .architectures import processors, require_ampere
 from .flashinfer_paging import appender, page_list
 from .flashinfer_wrappers import WORKSPACE_BYTES, require_heads, workspace
 from .operands import empty_output, head_dims, query_indptr

@@ -4,12 +4,12 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require_ampere, require_dtype
 from ..attention.problems import MlaDecodeProblem
 from .appending import with_and_without_append
-from .architectures import require_architecture
+from .architectures import require_ampere, require_architecture
 from .flashinfer_paging import page_list
 from .flashinfer_wrappers import chosen, planned, workspace
+from .limits import require_dtype
 from .operands import empty_output, is_fp8, query_indptr, require_deepseek_latent
 
 

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.problems import PagedDecodeProblem
 from .appending import with_and_without_append
 from .architectures import capability, require_architecture
 from .flashinfer_paging import HEAD_DIMS, appender
+from .limits import require, require_dtype, require_head_dim
 from .operands import ROUNDS_Q, is_fp8, window_left
 
 WORKSPACE_BYTES = 256 * 2**20

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.problems import Problem
 from .flashinfer_paging import HEAD_DIMS
+from .limits import require, require_dtype, require_head_dim
 from .operands import head_dims
 
 WORKSPACE_BYTES = 384 * 2**20  # fa2 prefill with many heads outgrows the recommended 128 MiB

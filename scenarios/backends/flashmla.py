@@ -6,10 +6,10 @@ from typing import Any
 
 from sweeper import Run
 
-from ..attention.limits import require, require_dtype
 from ..attention.problems import MlaDecodeProblem
 from .appending import with_and_without_append
 from .architectures import require_architecture
+from .limits import require, require_dtype
 from .operands import require_deepseek_latent
 
 PAGE_SIZE = 64

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require
 from ..attention.problems import DenseProblem
 from ..attention.variant import Variant
+from .limits import require
 
 if TYPE_CHECKING:
     from torch.nn.attention.flex_attention import BlockMask

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ..attention.limits import require
 from ..attention.paging import FP8
 from ..attention.problems import MlaDecodeProblem, PagedPrefillProblem, Problem
+from .limits import require
 
 ROUNDS_Q = "rounds q and the softmax weights to fp8"
 

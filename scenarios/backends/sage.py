@@ -4,10 +4,10 @@ from functools import partial
 
 from sweeper import Run
 
-from ..attention.limits import require, require_dtype, require_head_dim
 from ..attention.problems import DenseProblem
 from .architectures import capability
 from .graphs import eager_only
+from .limits import require, require_dtype, require_head_dim
 
 CAPABILITIES = ((8, 0), (8, 6), (8, 9), (9, 0), (12, 0), (12, 1))
 

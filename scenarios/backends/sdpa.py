@@ -16,10 +16,10 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from sweeper import Run, Unsupported
 
-from ..attention.limits import require
 from ..attention.problems import DenseProblem
 from ..attention.variant import Variant
 from . import eager
+from .limits import require
 
 KERNELS = {
     "cudnn": SDPBackend.CUDNN_ATTENTION,

@@ -16,7 +16,6 @@ from torch.backends.cuda import SDPAParams, can_use_flash_attention
 
 from sweeper import Run
 
-from ..attention.limits import require
 from ..attention.paging import appender, bits, indptr, pools, slots_of
 from ..attention.problems import (
     DenseProblem,
@@ -26,6 +25,7 @@ from ..attention.problems import (
 )
 from ..attention.variant import variant_of
 from . import eager, sdpa
+from .limits import require
 
 # From this mean length on, a prompt fills a GPU by itself, so a call for each request costs little
 # and lets torch use cuDNN, which takes no packed batch.

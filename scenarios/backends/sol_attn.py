@@ -4,8 +4,9 @@ from typing import Any
 
 from sweeper import Run
 
-from ..attention.limits import require, require_ampere, require_dtype, require_head_dim
 from ..attention.problems import DenseProblem
+from .architectures import require_ampere
+from .limits import require, require_dtype, require_head_dim
 
 SPLIT_FROM = 65_536  # tokens; where its authors' own integration starts to split the keys
 

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from sweeper import Run
 
-from ..attention.limits import require, require_ampere, require_dtype
 from ..attention.paging import new_slots
 from ..attention.problems import PagedDecodeProblem, PagedProblem
 from .appending import Append, with_and_without_append
+from .architectures import require_ampere
+from .limits import require, require_dtype
 from .operands import ROUNDS_Q, is_fp8, query_indptr, window_left
 
 # As in vLLM 0.35: it splits the keys of short queries whose grid would have at most 128 blocks.

@@ -1,8 +1,7 @@
-"""For backends: declining what a library does not serve, in the same words everywhere."""
+"""Declining what a library does not serve, in the same words everywhere."""
 
 from collections.abc import Collection
 
-import torch
 from torch import Tensor
 
 from sweeper import Unsupported, dtype_name
@@ -23,9 +22,3 @@ def require_head_dim(q: Tensor, dims: Collection[int]) -> None:
     if isinstance(dims, range):
         listed = f"a multiple of {dims.step} up to {dims[-1]}"
     require(q.shape[-1] in dims, f"takes head_dim {listed}, not {q.shape[-1]}")
-
-
-def require_ampere(q: Tensor) -> None:
-    if q.is_cuda and not torch.version.hip:
-        major, minor = torch.cuda.get_device_capability(q.device)
-        require(major >= 8, f"needs compute capability 8.0 or later, not {major}.{minor}")
