@@ -14,11 +14,11 @@ from sweeper.reporting.analysis.facets import facets, grid_options
 from sweeper.reporting.analysis.gate import Gate
 from sweeper.reporting.analysis.machines import hide_hosts
 from sweeper.reporting.analysis.selection import Selection
+from sweeper.reporting.records import Row, records
 from sweeper.reporting.render import data
 from sweeper.reporting.report import Comparison
-from sweeper.reporting.rows import complete, failures_in_log, is_log, records
+from sweeper.reporting.rows import complete, failures_in_log, is_log
 from sweeper.results.load import Run, read
-from sweeper.results.schema import Row
 
 
 def main(argv: list[str]) -> int:

@@ -15,11 +15,11 @@ from sweeper.reporting.analysis.dispatch import dispatch
 from sweeper.reporting.analysis.history import series
 from sweeper.reporting.analysis.machines import hide_hosts
 from sweeper.reporting.analysis.selection import Selection
+from sweeper.reporting.records import Row, records
 from sweeper.reporting.render import data, gallery
 from sweeper.reporting.report import Report, writing
-from sweeper.reporting.rows import complete, records
+from sweeper.reporting.rows import complete
 from sweeper.results.load import Run, join, read
-from sweeper.results.schema import Row
 from sweeper.targets import user_path
 
 

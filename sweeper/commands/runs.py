@@ -8,8 +8,8 @@ from pathlib import Path
 from sweeper.errors import ConfigError
 from sweeper.launch.folder import OUTPUTS, count_points, stored_run_id
 from sweeper.reporting import formatting as fmt
+from sweeper.reporting.records import Row
 from sweeper.results.load import Run
-from sweeper.results.schema import Row
 from sweeper.results.store import PLAN, is_run
 from sweeper.targets import user_path
 

@@ -25,9 +25,10 @@ from sweeper.plan.plan import Plan
 from sweeper.protocol import Finish
 from sweeper.reporting.analysis import summary
 from sweeper.reporting.analysis.cases import sections
+from sweeper.reporting.records import records
 from sweeper.reporting.render.terminal import print_summary
 from sweeper.reporting.report import Report
-from sweeper.reporting.rows import complete, records
+from sweeper.reporting.rows import complete
 from sweeper.results.schema import FAILED, NOT_RUN, empty_table
 from sweeper.results.store import RESULTS, compact
 

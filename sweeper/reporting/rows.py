@@ -1,19 +1,17 @@
-"""A table's rows as plain Python values, and what a single row can tell."""
+"""What a single row can tell."""
 
 import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from sweeper.errors import ConfigError
+from sweeper.reporting.records import Row
 from sweeper.results.later_columns import later_column
 from sweeper.results.nccl_log import BACKEND as LOG
 from sweeper.results.nccl_log import TEST_FAILED
-from sweeper.results.schema import COLUMNS, NOT_SERVED, RESERVED, Row
+from sweeper.results.schema import COLUMNS, NOT_SERVED
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -22,24 +20,6 @@ K = TypeVar("K", bound=Hashable)
 # Those that say which point a row is, in CSV and JSON that are not the rows themselves.
 POINT_COLUMNS = ["point_id", "scenario", "backend", "backend_options", "model", "tp", "dtype"]
 POINT_COLUMNS += ["world_size", "env", "mode", "l2", "label"]
-
-
-def records(table: pa.Table) -> list[Row]:
-    """Rows share their equal values, which halves their memory. So none may be changed in place."""
-    names, columns = table.column_names, map(_values, table.column_names, table.columns)
-    return [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
-
-
-def _values(name: str, column: pa.ChunkedArray) -> list[Any]:
-    if column.null_count == len(column):
-        return [None] * len(column)
-    if name not in (*RESERVED, "plan_us", "in_model_us") and pa.types.is_floating(column.type):
-        with suppress(pa.ArrowInvalid):  # pandas makes floats of whole numbers with gaps
-            column = column.cast(pa.int64())
-    if pa.types.is_nested(column.type):
-        return list(column.to_pylist())
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return [*map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist())]
 
 
 def complete(rows: list[Row]) -> list[Row]:

@@ -19,7 +19,8 @@ from sweeper import targets
 from sweeper.launch.folder import load_plan
 from sweeper.reporting.analysis.step.sums import steps
 from sweeper.reporting.analysis.step.tables import name
-from sweeper.reporting.rows import complete, grouped, records
+from sweeper.reporting.records import records
+from sweeper.reporting.rows import complete, grouped
 from sweeper.results.load import load
 from tests.benchmarks.sweeps import seconds
 

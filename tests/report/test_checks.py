@@ -7,8 +7,9 @@ import re
 import pytest
 from rich.console import Console
 
+from sweeper.reporting.records import records
 from sweeper.reporting.render.terminal import print_summary
-from sweeper.reporting.rows import complete, records
+from sweeper.reporting.rows import complete
 from sweeper.results.load import load
 
 FIRST = "output is off by 1.4 in its worst row, and the tolerance is 0.05"

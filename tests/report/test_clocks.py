@@ -69,7 +69,7 @@ def test_a_report_names_each_clock_and_warns_of_a_mixture(make, command):
     alone = command("report", new).prose
     assert "calls kept apart" in alone and "back to back" not in alone
     both = command("report", old, new)
-    headings = [part.split("batch")[0] for part in both.prose.split("decode (")[1:]]
+    headings = [part.split("batch")[0] for part in both.prose.split("decode (")[-2:]]
     assert "calls back to back" in headings[0] and "calls kept apart" in headings[1]
     assert "Do not hold one kind against the other" in both.prose
     entries = command("report", old, new, "--format", "dispatch").json

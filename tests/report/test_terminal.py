@@ -5,8 +5,9 @@ import io
 import pytest
 from rich.console import Console
 
+from sweeper.reporting.records import records
 from sweeper.reporting.render.terminal import print_summary
-from sweeper.reporting.rows import complete, records
+from sweeper.reporting.rows import complete
 from sweeper.results.load import load
 
 

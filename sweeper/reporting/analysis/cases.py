@@ -27,6 +27,7 @@ from sweeper.reporting.analysis.facets import (
     name_plain_rows,
 )
 from sweeper.reporting.analysis.significance import RUN_TO_RUN
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import (
     grouped,
     interval,
@@ -36,7 +37,7 @@ from sweeper.reporting.rows import (
     is_timed,
 )
 from sweeper.results.later_columns import overlapped
-from sweeper.results.schema import FAILED, Row
+from sweeper.results.schema import FAILED
 
 _KINDS = {"approximate": 1, "bound": 2}
 _FEW_VARIANTS = 6

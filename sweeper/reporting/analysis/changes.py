@@ -7,6 +7,7 @@ from typing import Literal
 
 from sweeper.reporting.analysis import matching
 from sweeper.reporting.analysis.significance import RUN_TO_RUN, Pooled, discoveries, p_slower
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import (
     interval,
     is_comparable,
@@ -16,7 +17,6 @@ from sweeper.reporting.rows import (
 )
 from sweeper.results.later_columns import overlapped
 from sweeper.results.nccl_log import BACKEND as LOG
-from sweeper.results.schema import Row
 
 ChangeKind = Literal[
     "broken",

@@ -7,8 +7,8 @@ from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.cases import Entry, Section
 from sweeper.reporting.analysis.tables import key_cells, key_columns, status_cell
 from sweeper.reporting.document import Cell, Column, Remark, Table
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, share_of_tolerance
-from sweeper.results.schema import Row
 
 
 def outcome(section: Section) -> Iterator[Remark]:

@@ -19,10 +19,11 @@ from sweeper.reporting.analysis.gate import VERDICTS, Gate, tally
 from sweeper.reporting.analysis.provenance import provenance
 from sweeper.reporting.analysis.tables import key_cells, key_columns
 from sweeper.reporting.document import Cell, Column, Document, Lines, Part, Remark, Table, Tone
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import POINT_COLUMNS, grouped, is_log, is_timed
 from sweeper.results.later_columns import MODEL_COLUMNS, later_column, overlapped
 from sweeper.results.nccl_log import BACKEND as LOG
-from sweeper.results.schema import FAILED, Row
+from sweeper.results.schema import FAILED
 
 
 def document(gate: Gate) -> Document:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sweeper.reporting import formatting as fmt
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import mapping
 from sweeper.results.later_columns import later_column
-from sweeper.results.schema import Row
 
 Facets = dict[str, Any]
 Setting = tuple[tuple[str, Any], ...]

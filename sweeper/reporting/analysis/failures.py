@@ -10,10 +10,11 @@ from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.cases import Entry, Section
 from sweeper.reporting.analysis.machines import rank_name
 from sweeper.reporting.document import Remark, Tone
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, has_links, interval, is_comparable
 from sweeper.results.later_columns import later_column
 from sweeper.results.nccl_log import TEST_FAILED
-from sweeper.results.schema import FAILED, Row
+from sweeper.results.schema import FAILED
 
 _SLOW_RANK = 1.25  # times the next slowest
 _MOST_WARNINGS = 5

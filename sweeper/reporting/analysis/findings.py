@@ -8,9 +8,9 @@ from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.cases import CaseResults, Section
 from sweeper.reporting.analysis.significance import RUN_TO_RUN
 from sweeper.reporting.document import Remark
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, has_links, hidden_shares, is_comparable
 from sweeper.results.later_columns import plan_time
-from sweeper.results.schema import Row
 
 
 def best(section: Section) -> str | None:

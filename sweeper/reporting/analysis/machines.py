@@ -6,8 +6,8 @@ from typing import Any
 
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.document import Cell, Column, Table
+from sweeper.reporting.records import Row
 from sweeper.results.later_columns import later_column
-from sweeper.results.schema import Row
 
 _COLUMNS = {"host_by_rank": "host", "pci_address_by_rank": "PCI address", "gpu_uuid_by_rank": "GPU"}
 _MAY_NAME_A_HOST = ["reason", "warnings", "rerun", "env", "worker_env", "backend_detail"]

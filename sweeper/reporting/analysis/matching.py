@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from sweeper.errors import ConfigError
 from sweeper.reporting.analysis.facets import grid_options
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, is_log, is_only_checked, is_timed
-from sweeper.results.schema import FAILED, Row
+from sweeper.results.schema import FAILED
 
 Pair = tuple[Row, Row]
 

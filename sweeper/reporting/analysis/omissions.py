@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.document import Remark
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped
 from sweeper.results.later_columns import later_column
-from sweeper.results.schema import Row
 
 _MOST = 24
 

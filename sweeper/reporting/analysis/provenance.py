@@ -5,9 +5,9 @@ from operator import itemgetter
 
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.document import Cell, Column, Table
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, mapping
 from sweeper.results.later_columns import later_column
-from sweeper.results.schema import Row
 
 _PROVENANCE = {
     "device_name": "device",

@@ -1,6 +1,7 @@
 """Picks the rows of a report (--where), and what their speedups are against (--baseline)."""
 
 import difflib
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from sweeper.dtypes import dtype_name
 from sweeper.errors import ConfigError
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.cases import sections
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import complete, is_timed, mapping
-from sweeper.results.schema import Row
 from sweeper.results.stats import speedups
 from sweeper.units import parse_size
 
@@ -29,7 +30,7 @@ class Selection:
 
 def set_baseline(rows: Sequence[Row], baseline: str) -> None:
     """Gives each row its speedup against `baseline`, on the same shape in the same run."""
-    completed = complete([*map(dict, rows)])
+    completed = complete([ChainMap({}, row) for row in rows])  # which leaves `rows` as they are
     entries = [entry for section in sections(completed) for entry in section.entries()]
     if rows and baseline not in (names := dict.fromkeys(entry.backend for entry in entries)):
         there = fmt.listed(names, 20)

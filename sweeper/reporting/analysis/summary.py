@@ -20,9 +20,9 @@ from sweeper.reporting.analysis import (
 from sweeper.reporting.analysis.cases import Section, sections
 from sweeper.reporting.analysis.crossovers import crossovers
 from sweeper.reporting.document import Document, Part, Remark, Table
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import failures_in_log, grouped, is_served, is_timed
 from sweeper.results.later_columns import overlapped
-from sweeper.results.schema import Row
 from sweeper.results.terms import terms_of
 
 

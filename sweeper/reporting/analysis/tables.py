@@ -10,9 +10,10 @@ from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis.cases import CaseResults, Section
 from sweeper.reporting.analysis.facets import Setting
 from sweeper.reporting.document import Cell, Column, Lines, Table
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import hidden_shares, interval, is_comparable, is_only_checked, is_timed
 from sweeper.results.later_columns import plan_time
-from sweeper.results.schema import FAILED, NOT_RUN, Row
+from sweeper.results.schema import FAILED, NOT_RUN
 
 
 def times(section: Section) -> Table | None:

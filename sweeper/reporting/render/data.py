@@ -5,11 +5,11 @@ import io
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sweeper.results.schema import Row
+from sweeper.reporting.records import Row
 
 
 def to_json(content: Any) -> str:
@@ -29,7 +29,7 @@ def _portable(content: Any) -> Any:
         return content
     if isinstance(content, float):
         return content if math.isfinite(content) else None  # JSON has no word for the others
-    if isinstance(content, dict):
+    if isinstance(content, Mapping):
         return {key: _portable(item) for key, item in content.items()}
     if isinstance(content, list | tuple):
         return [_portable(item) for item in content]

@@ -14,7 +14,7 @@ from rich.text import Text
 from sweeper.reporting import formatting as fmt
 from sweeper.reporting.analysis import summary
 from sweeper.reporting.document import Cell, Document, Remark, Table
-from sweeper.results.schema import Row
+from sweeper.reporting.records import Row
 
 WIDTH = 100
 

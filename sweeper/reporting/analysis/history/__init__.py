@@ -8,8 +8,8 @@ from sweeper.reporting.analysis import omissions, summary
 from sweeper.reporting.analysis.history import findings, tables
 from sweeper.reporting.analysis.history.series import History, Run
 from sweeper.reporting.document import Document, Part, Remark
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import POINT_COLUMNS
-from sweeper.results.schema import Row
 
 
 def document(runs: Sequence[Run], histories: Sequence[History], notices: Sequence[str]) -> Document:

@@ -13,9 +13,9 @@ from sweeper.reporting.analysis import facets
 from sweeper.reporting.analysis.cases import CaseResults, Entry, Section, in_order, sections
 from sweeper.reporting.analysis.facets import Setting
 from sweeper.reporting.analysis.history.step_changes import StepChange, scatter, step_changes
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped, interval, is_comparable
 from sweeper.results.later_columns import overlapped
-from sweeper.results.schema import Row
 
 _LONGEST_TITLE = 14
 

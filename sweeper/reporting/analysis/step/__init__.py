@@ -7,8 +7,8 @@ from sweeper.reporting.analysis.step import remarks
 from sweeper.reporting.analysis.step.sums import steps
 from sweeper.reporting.analysis.step.tables import Tables
 from sweeper.reporting.document import Part
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import is_timed
-from sweeper.results.schema import Row
 
 
 def parts(rows: Sequence[Row]) -> list[Part]:

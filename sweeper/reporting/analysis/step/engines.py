@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from sweeper.reporting.analysis.step.sums import Step, Total
-from sweeper.results.schema import Row
+from sweeper.reporting.records import Row
 from sweeper.results.terms import ALLREDUCES
 
 

@@ -8,8 +8,9 @@ from sweeper.reporting.analysis.cases import can_win
 from sweeper.reporting.analysis.step import engines
 from sweeper.reporting.analysis.step.sums import Step
 from sweeper.reporting.document import Remark, Tone
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped
-from sweeper.results.schema import FAILED, Row
+from sweeper.results.schema import FAILED
 from sweeper.results.terms import ALLREDUCES
 
 _NOT_IN_THE_SUM = (

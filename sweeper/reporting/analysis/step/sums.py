@@ -7,9 +7,9 @@ from statistics import median
 from typing import NamedTuple
 
 from sweeper.reporting.analysis.cases import can_win
+from sweeper.reporting.records import Row
 from sweeper.reporting.rows import grouped
 from sweeper.results.later_columns import plan_time
-from sweeper.results.schema import Row
 from sweeper.results.terms import ALLREDUCES, Term, terms_of
 
 
