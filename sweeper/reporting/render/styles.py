@@ -47,7 +47,8 @@ def _colour(name: str, is_bound: bool) -> str:
         return listed
     hue, lightness, *_ = hashlib.sha256(name.encode(errors="replace")).digest()
     channels = colorsys.hls_to_rgb(hue / 256, 0.3 + 0.25 * lightness / 256, 0.75)
-    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+    dimming = min(1, 0.5 / colorsys.rgb_to_yiq(*channels)[0])  # or yellow would be lost on white
+    return "#" + bytes(round(255 * dimming * channel) for channel in channels).hex()
 
 
 @cache

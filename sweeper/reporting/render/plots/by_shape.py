@@ -17,6 +17,8 @@ from sweeper.reporting.rows import grouped
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LONG_LABEL = 48  # characters
+
 
 def times(section: Section, styles: Styles) -> Iterator[Plot]:
     split = int(len(section.cases) > MOST_LINES and len(section.keys) > 1)  # by the first key
@@ -75,5 +77,14 @@ def _dots(
             log_axis(axes.xaxis, canvas.time_tick, "median time (left is faster)")
 
     caption = f"Bars are {INTERVAL}." * (not measure.baseline)
-    lines = [case.label(keys) for case in cases]
-    return Plot(title, caption, draw, [*styles.values()], lines, measure.baseline)
+    return Plot(title, caption, draw, [*styles.values()], _labels(cases, keys), measure.baseline)
+
+
+def _labels(cases: Sequence[CaseResults], keys: Sequence[str]) -> list[str]:
+    """Long ones lose their last keys, as far as they still differ."""
+    labels = [case.label(keys) for case in cases]
+    for count in reversed(range(1, len(keys))):
+        shorter = [case.label(keys[:count]) for case in cases]
+        if max(map(len, labels)) > _LONG_LABEL and len({*shorter}) == len(cases):
+            labels = shorter
+    return labels

@@ -24,6 +24,7 @@ GUIDE: dict[str, Any] = {"color": "#6b7480", "linewidth": 1, "zorder": 1.5}
 INTERVAL = "the median's 95% interval, or under 6 samples their range"
 MOST_LINES = 32  # of a chart with a line for each shape
 
+_LOG_TICKS = {8: (1, 1.5, 2, 3, 5, 7), 40: (1, 2, 5), 400: (1, 3)}  # by the highest over the lowest
 _MOST_MARKS = 1500  # of one backend in a cloud of points
 _STYLE_SHEET = Path(__file__).parents[1] / "templates" / "report.mplstyle"
 
@@ -77,7 +78,7 @@ def log_axis(axis: Axis, write: Callable[[float], str], label: str) -> None:
 
     axis.axes.set(**{f"{'x' if axis is axis.axes.xaxis else 'y'}scale": "log"})
     low, high = axis.get_data_interval()
-    steps = (1, 1.5, 2, 3, 5, 7) if high < 8 * low else (1, 2, 5) if high < 200 * low else (1,)
+    steps = next((steps for most, steps in _LOG_TICKS.items() if high < most * low), (1,))
     axis.set_major_locator(LogLocator(subs=steps) if high > 2 * low else AutoLocator())
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(lambda value, _: write(value))
