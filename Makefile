@@ -21,13 +21,13 @@ venv_for = $(if $(filter .venv/%,$(1)),$(VENV))
 SWEEP = $(RUN_PYTHON) -m sweeper
 KEYS = $(if $(NPROC),'nproc=$(NPROC)') $(if $(MODEL),'model=$(MODEL)') $(ARGS)
 
-.PHONY: help sweep-attention bench test test-tritons test-cluster test-soak lint
+.PHONY: help sweep-attention bench test test-slow test-tritons test-cluster test-soak lint
 
 help:
 	@echo "make sweep-NAME      one scenario; takes NPROC, MODEL and ARGS"
 	@echo "make sweep-attention the four kernel scenarios, on four models: conf/experiment/attention.yaml"
 	@echo "make bench           the kernels' ratios and the runner's own cost"
-	@echo "make test | test-tritons | test-cluster | test-soak | lint"
+	@echo "make test | test-slow | test-tritons | test-cluster | test-soak | lint"
 
 sweep-attention: $(call venv_for,$(RUN_PYTHON))
 	$(SWEEP) +experiment=attention $(KEYS)
@@ -38,8 +38,10 @@ sweep-%: $(call venv_for,$(RUN_PYTHON))
 bench: $(call venv_for,$(RUN_PYTHON))
 	$(RUN_PYTHON) -m tests.benchmarks $(ARGS)
 
-test: $(call venv_for,$(DEV_PYTHON))
-	$(DEV_PYTHON) -m pytest -n 2 --dist loadfile $(ARGS)
+# Hundreds of processes import the source. Under PYTHONDONTWRITEBYTECODE each would compile it.
+test test-slow: $(call venv_for,$(DEV_PYTHON))
+	$(DEV_PYTHON) -m compileall -q sweeper scenarios
+	$(DEV_PYTHON) -m pytest -n 2 --dist loadfile $(if $(filter test-slow,$@),-m slow) $(ARGS)
 
 # The kernels compile on the oldest Triton that they support, and on the newest release.
 test-tritons: $(call venv_for,$(DEV_PYTHON))
@@ -49,7 +51,7 @@ test-triton-%: $(call venv_for,$(DEV_PYTHON))
 	rm -rf .tritons/$*
 	$(DEV_PYTHON) -m pip install --quiet --no-deps --no-compile --target .tritons/$* '$(TRITON_$*)'
 	PYTHONPATH=.tritons/$* $(DEV_PYTHON) -c 'import triton; print("Triton", triton.__version__)'
-	PYTHONPATH=.tritons/$* $(DEV_PYTHON) -m pytest -q -p no:cacheprovider -k compiles \
+	PYTHONPATH=.tritons/$* $(DEV_PYTHON) -m pytest -q -p no:cacheprovider -m '' -k compiles \
 		tests/scenarios/kernels/test_attention_compiles.py tests/scenarios/kernels/test_allreduce.py
 
 test-cluster: $(call venv_for,$(DEV_PYTHON))

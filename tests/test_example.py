@@ -13,6 +13,7 @@ from tests.conftest import ROOT
 from tests.repositories import commit_all
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_gate_fails_a_change_of_options_that_makes_the_kernel_wrong(tmp_path, device):
     project = Path(shutil.copytree(ROOT / "examples/decode", tmp_path / "repository/decode"))

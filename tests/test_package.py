@@ -1,4 +1,4 @@
-"""The package, installed as users install it, runs the main job outside the checkout."""
+"""The package, installed as users install it, runs the main jobs outside the checkout."""
 
 import os
 import shutil
@@ -10,9 +10,15 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.entries import QUICK
+from tests.repositories import commit_all
 
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 ALONE = ["--no-deps", "--no-build-isolation", "--no-index"]
+JOBS = [
+    "+scenario=paged_decode model=llama3_70b -m",
+    "+scenario=allreduce nproc=2 size=32KiB -m",
+    "step model=llama3_70b tp=1 batch=2 context=64",
+]
 
 
 def run(*command, **options):
@@ -29,14 +35,12 @@ def source(tmp_path):
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=skip)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
-    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    for words in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "All"]):
-        run("git", *words, cwd=folder)
+    commit_all(folder)
     return folder
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_package_runs_the_main_job(source, tmp_path, way):
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def test_an_installed_package_runs_the_main_jobs(source, tmp_path, way):
     site, work = tmp_path / "site-packages", tmp_path / "work"
     requirement = f"git+file://{source}"
     if way == "wheel":
@@ -49,10 +53,10 @@ def test_an_installed_package_runs_the_main_job(source, tmp_path, way):
 
     work.mkdir()
     program = [sys.executable, *(["-m", "sweeper"] if way == "wheel" else [site / "bin/sweeper"])]
-    words = ["+scenario=paged_decode", "model=llama3_70b", "-m", "preset=small", "device=cpu"]
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    run(*program, *words, *QUICK, cwd=work, env=os.environ | {"PYTHONPATH": path})
-    (folder,) = work.glob("outputs/*")
-    rows = pd.read_parquet(folder / "results.parquet")
-    assert set(rows.status[rows.backend == "sdpa"]) == {"ok"}
-    assert (folder / "report.html").exists()
+    for number, job in enumerate(JOBS):
+        words = [*job.split(), *QUICK, "device=cpu", f"out=run{number}"]
+        run(*program, *words, cwd=work, env=os.environ | {"PYTHONPATH": path})
+        rows = pd.read_parquet(work / f"run{number}/results.parquet")
+        assert set(rows.status[rows.backend.isin(["sdpa", "torch"])]) == {"ok"}
+        assert "<script>" in (work / f"run{number}/report.html").read_text()

@@ -51,6 +51,7 @@ def test_run_returns_what_load_returns(project):
     assert json.loads(done.stdout.splitlines()[-1]) == {"0": "ok"}, done.stderr
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_costs_neither_the_report_nor_the_exit_status(project):
     with project.start("scenario=double", "device=cpu", "inline=true", "out=run", *QUICK) as sweep:
         sweep.stdout.close()
@@ -78,6 +79,7 @@ def test_run_raises_on_a_bad_config():
         sweeper.run("scenario=decode batch=0")
 
 
+@pytest.mark.slow
 def test_nothing_measured_is_a_failure_and_a_terminal_gets_a_bar(project):
     words = ["scenario=double", "backends=[./backends.py:needs_a_library]"]
     finished = project.sweep(

@@ -33,6 +33,7 @@ def run(module_cli):
     return module_cli.sweep(*WORDS, "tp=2", "prefill_chunk=16", f"backends=[sdpa,{faulty}]")
 
 
+@pytest.mark.slow
 def test_a_backend_that_is_wrong_in_one_group_gets_no_total(run):
     assert run.returncode == 1, run.text
     rows = run.rows
@@ -45,6 +46,7 @@ def test_a_backend_that_is_wrong_in_one_group_gets_no_total(run):
     assert "No total for windowless: wrong in the window layers" in run.stdout
 
 
+@pytest.mark.slow
 def test_the_printed_time_is_the_sum_of_the_rows(run):
     rows = run.rows[run.rows.phase == "decode"]
     rows = rows.assign(us=rows.calls * rows.median_us + rows.plan_us.fillna(0))
@@ -57,6 +59,7 @@ def test_the_printed_time_is_the_sum_of_the_rows(run):
     assert page.index("first token") < page.index("paged_decode <span>")
 
 
+@pytest.mark.slow
 def test_it_resumes_and_compares(run, module_cli, tmp_path):
     rows = run.rows
     rows[rows.layer_group != "full"].to_parquet(tmp_path / "results.parquet")

@@ -123,6 +123,7 @@ def test_variants_are_checked_timed_and_ranked(project):
     )
 
 
+@pytest.mark.slow
 def test_200_variants_need_the_memory_of_a_few(project):
     words = ["scenario=double", "rows=8", "backends=[./mine.py:plain,./mine.py:counted]"]
     finished = project.sweep(

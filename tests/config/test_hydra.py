@@ -75,6 +75,7 @@ def test_a_row_of_an_experiment_runs_again_without_its_file(cli):
     assert list(again.points) == [row["point_id"]] and again.jobs[0].seed == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.glob("experiment/*.yaml")))
 def test_every_built_in_experiment_plans(name, files):
     files("lengths.csv", "input_length\n" + "100\n" * 64)
@@ -87,6 +88,7 @@ def test_the_attention_experiment_is_the_released_make_target():
     assert list(plan("+experiment=attention").points) == list(typed.points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "run"),
     [
@@ -336,6 +338,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_another_hydra_program_is_undisturbed_and_can_call_sweeper(files):
     files("app.py", OUTER)
     files("outer/app.yaml", "n: 1")

@@ -53,6 +53,7 @@ def test_of_many_tasks_on_one_node_only_a_shell_in_the_first_may_sweep(monkeypat
             placement.read_cluster(None, None)
 
 
+@pytest.mark.slow
 def test_a_shell_with_sruns_terminal_sweeps_on_its_own_node(cli):
     step = {"JOB_ID": "12", "STEP_NUM_NODES": "2", "STEP_NUM_TASKS": "16", "PTY_PORT": "1"}
     env = {f"SLURM_{name}": value for name, value in step.items()}

@@ -76,6 +76,7 @@ def test_a_trace_is_sampled_by_default_and_prompts_share_their_whole_chunks():
     assert {(row["trace"], len(row["trace_hash"])) for row in rows} == {("t.csv", 16)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

@@ -61,12 +61,14 @@ def test_the_backends_around_the_faults_are_timed_together(one_rank):
     assert rows.backend_detail["careless"] == "torch.float32"
 
 
+@pytest.mark.slow
 def test_a_backend_that_ends_just_too_late_pays_for_it_and_not_the_next(project):
     words = [backends(entry("late", seconds=2.25), entry("next", "late", seconds=0.8)), "timeout=2"]
     finished = project.sweep("scenario=double", *words)
     assert finished.statuses == {"late": {"timeout"}, "next": {"ok"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "status", "start"),
     [
@@ -85,6 +87,7 @@ def test_the_rank_at_fault_is_named_and_not_those_that_waited(three_ranks, backe
     assert row.reason.startswith(start), row.reason
 
 
+@pytest.mark.slow
 def test_a_sample_is_the_slowest_ranks_time(three_ranks):
     rows = three_ranks.rows.set_index("backend")
     assert rows.status["good"] == "ok"
@@ -93,6 +96,7 @@ def test_a_sample_is_the_slowest_ranks_time(three_ranks):
     assert by_rank.argmax() == 2
 
 
+@pytest.mark.slow
 def test_a_backend_that_keeps_crashing_is_skipped_and_too_large_a_point_is_not_tried(project):
     words = [backends("good", faulty("segfault")), "rows=[1,2,3,4,1e14]"]
     rows = project.sweep("scenario=double", *words).rows.sort_values("rows")
@@ -103,6 +107,7 @@ def test_a_backend_that_keeps_crashing_is_skipped_and_too_large_a_point_is_not_t
     assert project.processes() == []
 
 
+@pytest.mark.slow
 def test_workers_that_cannot_start_cost_only_their_own_jobs(project):
     finished = project.sweep("scenario=double", "+env.PYTHONHASHSEED=nonsense,1")
     rows = finished.rows.set_index("env")

@@ -23,6 +23,7 @@ def small_disk(project):
     return prefix
 
 
+@pytest.mark.slow
 def test_a_really_full_disk_is_no_fault_of_the_backend_that_meets_it(project, small_disk, unruly):
     """A rank goes on once it has sent a row, so the disk may be full before that row is written.
 
@@ -44,6 +45,7 @@ def test_a_really_full_disk_is_no_fault_of_the_backend_that_meets_it(project, sm
     assert list(statuses.drop("waits", errors="ignore")) == ["unavailable"] * 20
 
 
+@pytest.mark.slow
 def test_logs_leave_the_last_room_to_the_rows(project, small_disk, unruly):
     finished = project(*WORDS, backends(unruly("chatters"), "good"), "nproc=2", prefix=small_disk)
     assert list(sweeper.load(project.cwd / "run/results.parquet").status) == ["ok", "ok"]

@@ -14,6 +14,7 @@ from tests.launch.test_resume import wait_until_gone
 GAP = re.compile(rb"\n\[sweeper left out (\d+) bytes here\]\n")
 
 
+@pytest.mark.slow
 def test_a_flood_costs_no_row_and_the_log_keeps_both_its_ends(project, unruly):
     endless = unruly("floods", "endless", last_words="endless")
     dying = unruly("floods", "dying", last_words="farewell", megabytes=20)
@@ -52,6 +53,7 @@ def test_a_secret_is_masked_wherever_a_write_ends(tmp_path, before):
         assert path.read_bytes() == before + b" $MY_TOKEN and ftp://bob:***@host \xff\n"
 
 
+@pytest.mark.slow
 def test_no_child_outlives_the_sweep_however_its_rank_ended(project, unruly):
     entries = [unruly("deserts", then, then=then) for then in ("crash", "kill_torchrun", "go_on")]
     finished = project.sweep("scenario=double", backends(*entries))
@@ -63,6 +65,7 @@ def test_no_child_outlives_the_sweep_however_its_rank_ended(project, unruly):
     assert project.processes() == []
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_nothing_and_inherited_flags_opened_no_port(project, unruly):
     inherited = {
         "PET_RDZV_ENDPOINT": "localhost:0",

@@ -52,6 +52,7 @@ def finish(processes):
     return [process.returncode for process in processes], ["".join(out) for out in outputs]
 
 
+@pytest.mark.slow
 def test_one_node_writes_and_a_crash_on_the_other_costs_one_row(nodes):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         endpoint = f"rdzv_endpoint=127.0.0.1:{probe.getsockname()[1]}"

@@ -37,6 +37,7 @@ def finished(module_cli):
     return module_cli.sweep(*words)
 
 
+@pytest.mark.slow
 def test_each_failure_has_its_own_lines_from_the_rank_at_fault(finished):
     rows = finished.rows.set_index("backend")
     assert {name: list(lines) for name, lines in rows.log_tail.dropna().items()} == {
@@ -50,6 +51,7 @@ def test_each_failure_has_its_own_lines_from_the_rank_at_fault(finished):
     }
 
 
+@pytest.mark.slow
 def test_the_summary_the_page_and_the_log_show_them(finished):
     assert "    printed: crash 1: 4 $MY_TOKEN\n    log: run1/logs/rank1.log\n" in finished.stdout
     assert "printed: crash 1: 4 $MY_TOKEN" in (finished.out / "report.html").read_text()

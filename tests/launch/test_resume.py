@@ -45,6 +45,7 @@ def wait_until_gone(project):
     assert project.processes() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_a_whole_table_and_says_how_to_go_on(project, number):
     with project.start(*STALLING) as process:
@@ -111,6 +112,7 @@ def test_a_killed_run_loses_no_row_and_resumes_from_its_stored_plan(project):
     assert not list(run.glob("rows-*.jsonl"))
 
 
+@pytest.mark.slow
 def test_failed_points_run_again_only_when_asked_and_only_on_the_same_device(project):
     flaky = entry("flaky", "faulty", how="raise", unless="mended")
     first = project.sweep("scenario=double", backends("good", flaky))
@@ -132,6 +134,7 @@ def test_failed_points_run_again_only_when_asked_and_only_on_the_same_device(pro
     assert len(first.rows) == 2
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_loses_no_earlier_row(project):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
@@ -149,6 +152,7 @@ def test_a_disk_that_fills_up_loses_no_earlier_row(project):
     assert list(stopped.rows.median_us[: len(kept)]) == list(kept.median_us)
 
 
+@pytest.mark.slow
 def test_parallel_groups_share_the_shapes_but_never_one_shape(project):
     spies = [entry(name, "spy", {"options": {"name": name}}) for name in "ab"]
     words = ["scenario=double", backends(*spies, entry("slow", seconds=0.05)), "parallel=2"]
@@ -160,6 +164,7 @@ def test_parallel_groups_share_the_shapes_but_never_one_shape(project):
     assert (calls.groupby("rows").pid.nunique() == 1).all()
 
 
+@pytest.mark.slow
 def test_submitit_runs_each_job_by_itself_into_one_table(project):
     words = ["scenario=double", "rows=1,2", "hydra/launcher=submitit_local"]
     finished = project.sweep(*words)
@@ -168,6 +173,7 @@ def test_submitit_runs_each_job_by_itself_into_one_table(project):
     assert len(list(finished.out.glob("hydra/.submitit/*_result.pkl"))) == 2
 
 
+@pytest.mark.slow
 def test_a_local_job_may_start_before_submitit_has_stored_it(project):
     (project.cwd / "sitecustomize.py").write_text(LATE_SUBMITIT)
     words = ["scenario=double", "rows=1", "hydra/launcher=submitit_local"]

@@ -22,6 +22,7 @@ def leaks(finished):
     return [name for name, text in texts.items() if b"sesame" in text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["torchrun", "submitit_local"])
 def test_secrets_are_in_no_file_and_resume_asks_for_them(project, unruly, launcher):
     (project.cwd / "conf/experiment").mkdir()

@@ -4,6 +4,7 @@ import socket
 import time
 
 import psutil
+import pytest
 
 from sweeper.launch.multinode import Link
 from sweeper.protocol import Channel
@@ -13,6 +14,7 @@ from tests.entries import QUICK, backends
 TIMEOUT = 6
 
 
+@pytest.mark.slow
 def test_a_suspension_is_no_timeout_but_a_rank_that_stops_alone_is(project, unruly):
     entries = [unruly("waits", name, until=name) for name in ("all", "parent")]
     words = [backends("good", *entries, unruly("stops", rank=1)), f"timeout={TIMEOUT}", "nproc=2"]
@@ -35,6 +37,7 @@ def test_a_suspension_is_no_timeout_but_a_rank_that_stops_alone_is(project, unru
     assert rows.reason["stops"].startswith("rank 1: no end within")
 
 
+@pytest.mark.slow
 def test_nodes_that_are_suspended_together_keep_in_contact(project, unruly):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         cluster = ["nnodes=2", f"rdzv_endpoint=127.0.0.1:{probe.getsockname()[1]}"]

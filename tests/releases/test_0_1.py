@@ -76,6 +76,7 @@ def test_a_half_finished_run_opens_and_resumes(user, capsys):
         assert list(plan(shlex.join(shlex.split(row.rerun)[3:])).points) == [row.point_id]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["queued", "ulysses"])
 def test_a_plan_for_submitit_or_for_ranks_resumes(user, name):
     run = Path(shutil.copytree(RELEASE / name, user.cwd / name))

@@ -28,21 +28,25 @@ def test_work_is_an_all_reduce_and_four_passes_over_memory():
     assert (work.message_bytes, work.bytes, work.bus_factor) == (32 << 20, 128 << 20, 1.75)
 
 
+@pytest.mark.slow
 def test_defaults_are_the_models_and_a_cpu_says_that_it_ran_eagerly(rows):
     described = rows[["model", "hidden", "eps", "dtype", "mode"]].drop_duplicates()
     assert described.values.tolist() == [["llama3_70b", 8192, 1e-6, "bf16", "eager"]]
     assert set(rows.label) == {"prefill", "decode"}
 
 
+@pytest.mark.slow
 def test_split_is_right_for_every_residual(rows):
     assert outcomes(rows, "split") == {"random": {"ok"}, "zero": {"ok"}, "self": {"ok"}}
 
 
+@pytest.mark.slow
 def test_scatter_norm_declines_residuals_that_differ(rows):
     expected = {"random": {"ok"}, "zero": {"ok"}, "self": {"unsupported"}}
     assert outcomes(rows, "scatter_norm") == expected
 
 
+@pytest.mark.slow
 def test_the_reason_names_the_output_that_is_wrong(rows):
     expected = {"random": {"wrong"}, "zero": {"ok"}, "self": {"wrong"}}
     assert outcomes(rows, "residual_not_added") == expected
@@ -52,11 +56,13 @@ def test_the_reason_names_the_output_that_is_wrong(rows):
         assert "normed" in reason and "residual_out" not in reason
 
 
+@pytest.mark.slow
 def test_a_stored_answer_is_wrong_and_none_is_no_pass(rows):
     assert set(rows.status["stored_norm"]) == {"wrong"}
     assert set(rows.status["none"]) == {"unsupported"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["half_the_row_measured", "first_token_measured"])
 def test_a_mean_square_of_other_elements_is_wrong(rows, backend):
     assert set(rows[rows.tokens > 1].status[backend]) == {"wrong"}

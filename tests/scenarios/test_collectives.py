@@ -69,6 +69,7 @@ def six_ranks(module_cli):
     return finished.rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "small", "factor"),
     [
@@ -88,6 +89,7 @@ def test_six_ranks_get_exact_results_and_rows_show_the_true_size(six_ranks, name
     assert list(rows.busbw_gb_s) == pytest.approx(list(rows.algbw_gb_s * factor))
 
 
+@pytest.mark.slow
 def test_portable_all_reduces_run_on_a_cpu_and_the_others_say_why_not(six_ranks):
     rows = six_ranks[six_ranks.scenario == "allreduce"]
     portable = rows.backend.isin(["torch", "gather_sum", "scatter_gather"])

@@ -75,6 +75,7 @@ def test_refusals(words, said):
         plan(f"scenario=moe_all_to_all {words}")
 
 
+@pytest.mark.slow
 def test_both_modes_of_deepep_against_a_fake(cli):
     listed = [{"name": mode, "prepare": f"{FAKE}:{mode}"} for mode in ("normal", "low_latency")]
     model = ["model.hidden=2048", "model.experts=6,7", "model.top_k=3"]

@@ -36,21 +36,25 @@ def rows(module_cli):
     return module_cli.sweep("scenario=ring", *MODEL, *words, listed).rows.set_index("backend")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_wrong(rows, fault):
     assert list(rows.status[fault]) == ["wrong", "wrong"]
 
 
+@pytest.mark.slow
 def test_sound_backends_pass_and_the_mask_counts(rows):
     assert list(rows.status[["sdpa", "sound"]]) == ["ok"] * 4
     assert list(rows.checked_fraction["sdpa"]) == [1, 1]
     assert list(rows.status["mask_off_by_one"]) == ["wrong", "ok"]
 
 
+@pytest.mark.slow
 def test_an_entry_must_accept_lse(rows):
     assert set(rows.reason["plain"]) == {"its entry does not accept lse"}
 
 
+@pytest.mark.slow
 def test_rows_show_attention_transport_and_what_was_hidden(rows):
     for _, row in rows.loc["sdpa"].iterrows():
         saved = row.attention_us + row.transport_us - row.median_us
@@ -59,6 +63,7 @@ def test_rows_show_attention_transport_and_what_was_hidden(rows):
         assert sum(row.token_lengths) == 47
 
 
+@pytest.mark.slow
 def test_any_length_on_any_ranks_and_ulysses_takes_the_same_keys(cli):
     words = ["nproc=1,4", "seq_len=[4,7,9]", "causal=true", "batch=2"]
     finished = cli.sweep("scenario=ring,ulysses", *MODEL, *words)

@@ -71,6 +71,7 @@ def rows(module_cli):
     return rows.set_index(rows.backend.str.removeprefix("faulty_collectives:").rename("name"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "status"),
     [
@@ -86,12 +87,14 @@ def test_the_output_is_checked_against_the_whole_sequence(rows, backend, status)
     assert list(rows.status[backend]) == [status] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", MISSHAPEN)
 def test_an_output_that_cannot_be_exchanged_is_wrong(rows, backend):
     assert list(rows.status[backend]) == ["wrong"] * 4
     assert all(MISSHAPEN[backend] in reason for reason in rows.reason[backend])
 
 
+@pytest.mark.slow
 def test_rows_show_the_ragged_split_and_each_stage(rows):
     row = rows[(rows.model == "seven") & (rows.batch == 1)].loc["attention"]
     assert (list(row.head_lengths), list(row.token_lengths)) == ([2, 2, 2, 1], [3, 3, 2, 2])

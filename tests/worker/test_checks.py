@@ -49,6 +49,7 @@ def test_honest_backends_pass_and_say_how_many_calls_were_checked(cheats):
     assert (honest.checked_calls >= 50).all()
 
 
+@pytest.mark.slow
 def test_an_allreduce_that_skips_zeros_is_wrong_and_a_late_rank_is_named(project):
     listed = [cheat("skips_zeros"), cheat("late", "sleeps_first", rank=2)]
     words = ["scenario=allreduce", "size=4KiB", "nproc=3", backends(*listed)]
@@ -84,6 +85,7 @@ def test_a_fill_that_does_not_repeat_blames_no_backend(project):
     assert row.status == "ok", row.reason
 
 
+@pytest.mark.slow
 def test_waking_after_a_slow_fill_is_no_stored_answer(project):
     rows = odd(project, "fault=slow_fill", names=("slow_to_wake", "remembers")).set_index("backend")
     assert dict(rows.status) == {"slow_to_wake": "ok", "remembers": "wrong"}, list(rows.reason)

@@ -55,6 +55,7 @@ def test_each_backend_keeps_its_own_state_and_sees_no_others(project):
     assert retried(rows) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "kernel", "order"),
     [
@@ -86,6 +87,7 @@ def test_only_a_backend_that_leaks_runs_out_of_memory(project):
     assert retried(rows) == {"needs_memory"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("then", "status"),
     [("raises", "ok"), ("dies", "ok"), ("is_wrong", "wrong"), ("is_wrong_and_dies", "wrong")],
@@ -96,6 +98,7 @@ def test_a_failure_beside_others_is_tried_again_alone_but_a_wrong_never(project,
     assert retried(rows) == ({"victim"} if status == "ok" else set())
 
 
+@pytest.mark.slow
 def test_a_stray_collective_is_its_own_backends_error(project):
     rows = swept(project, map(neighbour, ["stray_barrier", "communicates"]), "nproc=2")
     assert rows.status["communicates"] == "ok"

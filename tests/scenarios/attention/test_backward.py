@@ -73,6 +73,7 @@ def test_the_timed_call_runs_no_forward_pass():
     assert not calls
 
 
+@pytest.mark.slow
 def test_the_reference_does_not_hold_all_the_scores():
     """Those of 16k tokens would take 1 GiB."""
     script = """

@@ -68,12 +68,14 @@ def assert_closed_form(built, atol=1e-9):
         torch.testing.assert_close(closed, right, rtol=2**-8, atol=atol)
 
 
+@pytest.mark.slow
 def test_a_page_lost_from_16k_tokens(cli):
     words = ["scenario=paged_decode", "model=llama3_70b", "tp=8", "context=16k", "page_size=16"]
     _, rows = sweep(cli, "faulty", ["honest", "skips_a_middle_page"], *words, heads=())
     assert dict(rows.status) == {"honest": "ok", "skips_a_middle_page": "wrong"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words", [("scenario=decode", "context=4k"), ("scenario=ulysses", "seq_len=1001", "nproc=2")]
 )

@@ -258,6 +258,7 @@ def test_only_the_backends_that_are_spared_the_append_are_bounds():
     assert {"xqa", "trtllm_gen", "cudnn_paged"} <= {one.name for one in job.backends} - spared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["", "_decode", "_prefill", "_heads", "_serving", "_untuned", "_trace"]
 )

@@ -73,6 +73,7 @@ def backend(install):
     return load
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(FAKES.keys() - {"flashmla", "sol_attn"}))
 def test_all_that_an_entry_accepts_alone_and_in_pairs(backend, name):
     tried = 0

@@ -63,6 +63,7 @@ def test_a_request_of_length_0_is_refused_by_name(cli):
     assert "request" in refused.text
 
 
+@pytest.mark.slow
 def test_our_kernels_serve_all_four_in_the_interpreter(cli):
     pytest.importorskip("triton")
     entry = yaml.safe_load(

@@ -35,6 +35,7 @@ def check(cli, scenario, shapes, entries, *words):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SHAPES)
 def test_each_misreading_is_wrong_alone_and_among_all_the_variants(cli, scenario):
     faults = [one for one in FAULTS if "paged" in scenario or "kv_dtype" not in one[0]]

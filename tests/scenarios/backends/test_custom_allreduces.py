@@ -42,6 +42,7 @@ def norms(module_cli):
     return sweep(module_cli, "1.0 rocm", backends, *words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "size", "reason"),
     [
@@ -63,6 +64,7 @@ def test_a_sum_is_right_or_declined_with_the_reason(sums, backend, size, reason)
     assert not reason or reason in row.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "declined"),
     [
@@ -80,6 +82,7 @@ def test_a_fused_norm_is_right_or_declined_with_the_reason(norms, backend, decli
         assert reason in rows.reason[tokens]
 
 
+@pytest.mark.slow
 def test_the_row_says_which_kernels_the_library_chose(sums, norms):
     details = sums.rows[sums.rows.size_bytes == 1024].set_index("backend").backend_detail
     assert (details["sglang_sum"], details["flashinfer_sum"]) == ("CustomAllReduceV2", "mnnvl")
@@ -88,18 +91,21 @@ def test_the_row_says_which_kernels_the_library_chose(sums, norms):
     assert rows.backend_detail[65] == "not its custom all-reduce"
 
 
+@pytest.mark.slow
 def test_groups_and_communicators_are_built_once_for_the_largest_message(sums, norms):
     names = ["Aiter", "CustomAllReduceV2", "Disabled"]
     assert sorted(sums.events) == [f"open {name} {LARGEST}" for name in names]
     assert sorted(norms.events) == [f"open Aiter {1 << 30}", f"open Aiter {8 << 20}", "open groups"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sglang", ["0.5", "1.0 rocm"])
 def test_where_sglang_does_not_choose_v2_its_older_class_runs(cli, sglang):
     rows = sweep(cli, sglang, ["sglang_sum"], "scenario=allreduce", f"size={LARGEST}").rows
     assert list(zip(rows.status, rows.backend_detail, strict=True)) == [("ok", "CustomAllreduce")]
 
 
+@pytest.mark.slow
 def test_on_nvidia_sglang_has_no_fused_op_of_its_own(cli):
     words = ["scenario=allreduce_rmsnorm", "shapes=[{tokens:1,hidden:512}]"]
     rows = sweep(cli, "0.5", ["sglang_fused", "sglang_split"], *words).rows.set_index("backend")

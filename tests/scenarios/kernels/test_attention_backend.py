@@ -36,6 +36,7 @@ def test_served_models_pass_the_check(cli, words):
     assert_all_ok(cli.sweep(*words.split(), *common, device="cuda"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -52,6 +53,7 @@ def test_variants_pass_the_check_in_the_interpreter(cli, words):
     assert_all_ok(cli.sweep(*words, env={"TRITON_INTERPRET": "1"}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["scenario=prefill q_len=20", "scenario=decode context=20"])
 def test_the_options_of_the_kernels_can_be_swept(cli, shape):
     prepare = yaml.safe_load(ENTRY.read_text())["triton"]["prepare"]["dense_attention"]

@@ -26,6 +26,7 @@ def test_a_small_server_of_decodes(run, variant):
     assert kinds["split"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("q_len", "how"), [(1, "graph"), (3, "compile")])
 def test_a_small_server_of_mla(run, q_len, how):
     sizes, given = (3, 3 * q_len, 3000, 5), {"mla": q_len, "v_dim": 128}

@@ -61,6 +61,7 @@ def test_each_row_meets_each_key_that_it_sees_once(run, seed):
     assert max(loads) <= sum(loads) / workers + 5
 
 
+@pytest.mark.slow
 def test_more_requests_and_tiles_than_one_step_takes(run):
     rng = random.Random(0)
     requests = [(rng.choice([1, 1, 1, 40]), rng.randint(40, 900)) for _ in range(270)]

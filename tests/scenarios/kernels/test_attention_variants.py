@@ -150,12 +150,14 @@ def test_a_split_request_counts_its_sink_once_and_keeps_to_its_window(run):
     assert detail == "portable decode, q not rounded to fp8"
 
 
+@pytest.mark.slow
 def test_a_decode_of_many_parts_is_merged_by_a_launch_of_its_own(run):
     """Its 18 heads take two columns, and its V ends within a piece."""
     given = {"heads": (18, 1, 16, 12), "kv_lens": [3, 2500], "sinks": True}
     assert run(variants.with_processors, 40, "paged_decode", **given) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mask", ["window", "chunk"])
 def test_a_decode_that_sees_few_keys_launches_no_merge(run, mask):
     given = {"heads": (2, 1, 16), "kv_lens": [3, 2500], mask: 128}
