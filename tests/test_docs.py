@@ -81,9 +81,20 @@ def test_the_example_of_a_model_plans(cli, monkeypatch):
     assert [(case.layer_group, case.layer_count) for case in cases] == [("window", 20), ("full", 4)]
 
 
-def test_the_readme_shows_the_published_step(capsys):
-    shown = re.search(r"```\n(tp  step.*?)```", PAGES[0].read_text(), re.S)[1]
-    assert main(["report", str(ROOT / "outputs/reference/h100-step")]) == 0
+FIVE = "backend=sdpa,triton,flash3,xqa,cudnn_paged_preappended"
+
+
+@pytest.mark.parametrize(
+    ("start", "run", "where"),
+    [
+        ("tp  step", "h100-step", []),
+        (" +cudnn_", "h100", ["scenario=paged_decode", "model=llama3_70b", FIVE]),
+    ],
+)
+def test_the_readme_shows_the_published_runs(start, run, where, capsys):
+    shown = re.search(rf"```\n({start}.*?)```", PAGES[0].read_text(), re.S)[1]
+    words = [f"--where={condition}" for condition in where]
+    assert main(["report", str(ROOT / "outputs/reference" / run), *words]) == 0
     assert shown in re.sub(r" +\n", "\n", capsys.readouterr().out)
 
 
