@@ -39,7 +39,8 @@ def source(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_installed_package_runs_the_main_jobs(source, tmp_path, way):
     site, work = tmp_path / "site-packages", tmp_path / "work"
     requirement = f"git+file://{source}"

@@ -145,6 +145,7 @@ def test_other_layers_keep_what_all_the_models_own_share(files):
         assert columns(found, "layer_group", "layer_count", "window", "softcap") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

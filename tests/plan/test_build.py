@@ -128,6 +128,7 @@ def test_yaml_reads_the_same_however_it_was_saved(tmp_path, encoding):
     assert (case.given, case.dtype) == ({"batch": 2, "context": 4096}, "fp16")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [

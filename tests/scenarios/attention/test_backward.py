@@ -98,17 +98,20 @@ def rows(module_cli):
     return module_cli.sweep(*words).rows.set_index("backend")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["sdpa", "sdpa_expanded", "written_out", "compiled"])
 def test_sound_gradients_pass(rows, backend):
     assert (rows.status[backend], rows.checked_fraction[backend]) == ("ok", 1), rows.reason[backend]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_wrong_and_its_gradient_is_named(rows, fault):
     assert rows.status[fault] == "wrong"
     assert FAULTS[fault] in rows.reason[fault]
 
 
+@pytest.mark.slow
 def test_no_gradient_is_unsupported_but_a_failing_one_is_an_error(rows):
     for backend in ("without_grad", "into_a_buffer"):
         assert rows.status[backend] == "unsupported"
@@ -116,6 +119,7 @@ def test_no_gradient_is_unsupported_but_a_failing_one_is_an_error(rows):
     assert rows.status["raises"] == "error" and "illegal instruction" in rows.reason["raises"]
 
 
+@pytest.mark.slow
 def test_a_backend_cannot_be_checked_on_another_call_than_is_timed(rows):
     assert rows.status["checked_apart"] == "error"
     assert "leave checked out" in rows.reason["checked_apart"]

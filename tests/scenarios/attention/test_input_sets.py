@@ -88,6 +88,7 @@ def test_lost_keys_and_unsafe_softmaxes_are_wrong(cli, words):
             assert f"inputs: {inputs}, which suggests a softmax" in rows.reason[name]
 
 
+@pytest.mark.slow
 def test_a_lone_head_meets_every_kind_of_large_score(cli):
     _, rows = sweep(cli, "subtle", SUBTLE, "scenario=decode", "context=4k", heads=(1, 1, 64))
     assert list(rows.status) == ["wrong"] * len(SUBTLE)

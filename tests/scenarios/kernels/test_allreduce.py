@@ -39,6 +39,7 @@ def interpreted(pytestconfig):
     return json.loads(finished.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", ["1", "2", "6"])
 def test_racing_ranks_get_the_right_result_and_the_same_bits(interpreted, ranks):
     seen = interpreted[ranks]

@@ -42,6 +42,7 @@ def test_a_step_compiles_as_one_graph(run):
     assert run(trials.serve, heads, 5, 2, SMALL, "compile", FINE)["split"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decodes", [False, True])
 def test_the_ops_pass_opcheck(run, decodes):
     passed = run(trials.opcheck, decodes)

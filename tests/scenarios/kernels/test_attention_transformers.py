@@ -14,6 +14,7 @@ ROW, KEY = torch.arange(12)[:, None], torch.arange(12)
 CAUSAL = KEY <= ROW
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "lengths", "how"),
     [
