@@ -19,7 +19,7 @@ def write_run(path, seed):
     table = table.filter(pc.field("backend").isin(BACKENDS) & (pc.field("status") == "ok"))
     copy = np.arange(ROWS) // len(table)
     table = table.take(np.arange(ROWS) % len(table))
-    factor = np.random.default_rng(seed).normal(1, 0.01, ROWS)
+    factor = np.random.default_rng(seed).normal(1, 0.005, ROWS)
     samples = table["samples_us"].combine_chunks()
     scaled = samples.flatten().to_numpy() * factor[pc.list_parent_indices(samples).to_numpy()]
     changed = {"samples_us": pa.ListArray.from_arrays(samples.offsets, scaled)}

@@ -110,7 +110,7 @@ def test_a_report_shows_as_a_page_and_as_text(notebook):
 
 
 def test_an_edited_cell_is_what_runs_next_and_the_comparison_fails(notebook):
-    notebook(KERNELS.replace("2.0", "3.0"))
+    notebook(KERNELS.replace("x * BY", "x * BY + 1"))
     notebook("second = sweeper.run(backends=[plain, mine], **keys)")
     assert notebook.value("second.sort_values('backend').status.tolist()") == [
         *("wrong", "wrong", "ok", "ok")
