@@ -26,7 +26,7 @@ def random_shape(scenario, rng):
     return {"q_lens": q_lens, "kv_lens": kv_lens, "page_size": page_size}
 
 
-@pytest.mark.parametrize("faults", [4, pytest.param(25, marks=pytest.mark.soak)])  # of each shape
+@pytest.mark.parametrize("faults", [4, pytest.param(25, marks=pytest.mark.slow)])  # of each shape
 @pytest.mark.parametrize("scenario", ["decode", "paged_decode", "prefill", "paged_prefill"])
 def test_no_random_fault_passes(cli, scenario, faults):
     rng = random.Random(scenario)
