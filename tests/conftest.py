@@ -57,7 +57,7 @@ class Finished:
         return {name: set(rows.status) for name, rows in self.rows.groupby("backend")}
 
 
-def _environment(more=None):
+def environment(more=None):
     env = {**os.environ, **(more or {})}
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
     return env
@@ -90,7 +90,7 @@ class Sweeper:
         return subprocess.Popen(
             [*prefix, sys.executable, "-m", "sweeper", *map(str, words)],
             cwd=self.cwd,
-            env=_environment(env),
+            env=environment(env),
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -99,7 +99,7 @@ class Sweeper:
 
     def __call__(self, *words, **options):
         if not options:  # which may bear on how Python starts
-            return Finished(*forking.run([*map(str, words)], self.cwd, _environment(), 600))
+            return Finished(*forking.run([*map(str, words)], self.cwd, environment(), 600))
         with self.start(*words, **options) as process:
             try:
                 stdout, stderr = process.communicate(timeout=600)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import sweeper
-from tests.conftest import ROOT
+from tests.conftest import ROOT, environment
 from tests.repositories import commit_all
 
 
@@ -25,12 +25,11 @@ def test_the_gate_fails_a_change_of_options_that_makes_the_kernel_wrong(tmp_path
         (project / file).write_text((project / file).read_text().replace(old, new))
 
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    env["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
     words = [f"device={device}", "timing.max_time=0.01"]
     if device == "cpu":
         words += ["env.TRITON_INTERPRET=1", "model.kv_heads=1", "batch=1", "timeout=600"]
     command = [project / "gate.sh", "HEAD", *words]
-    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment(env), capture_output=True, text=True)
     assert done.returncode == 1 and "no longer ok" in done.stdout, done.stdout + done.stderr
 
     base, new = (sweeper.load(*project.glob(f"outputs/*/{name}")) for name in ("base", "new"))

@@ -1,5 +1,6 @@
 """The keywords of `sweeper.run`, and the functions among them."""
 
+import shlex
 import threading
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,6 @@ import torch
 
 import sweeper
 from sweeper import targets
-from sweeper.config import application, command_line
 from sweeper.config.functions import Functions
 from sweeper.config.keywords import as_words
 from tests.planning import plan, write
@@ -22,8 +22,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 
 def planned(**keywords):
-    words = [*as_words(keywords | {"device": "cpu"}, Functions(Path.cwd()))]
-    return application.multirun(command_line.parse(words), lambda sweep: sweep.plan)
+    return plan(shlex.join(as_words(keywords, Functions(Path.cwd()))))
 
 
 @pytest.mark.parametrize(
