@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from sweeper.config.placement import gpu_count
-from tests.benchmarks import engine, kernels, reports, runner, step, timers, traces
+from tests.benchmarks import engine, kernels, profiles, reports, runner, step, timers, traces
 
 GPU = {
     "kernels": kernels.ratios,
@@ -18,6 +18,8 @@ GPU = {
     "timers": timers.side_by_side,
     "sweep": runner.attention_sweep,
     "gate": runner.regression_gate,
+    "grid": runner.grid_memory,
+    "profiles": profiles.counters,
 }
 CPU = {"startup": runner.start_up, "points": runner.points, "headline": runner.headline}
 CPU |= {"traces": traces.sampling, "reports": reports.many_rows}

@@ -3,6 +3,7 @@
 import os
 
 import psutil
+import torch
 
 from sweeper import Run
 from sweeper.scenarios.backends import sdpa, triton_attention
@@ -11,6 +12,11 @@ from sweeper.scenarios.backends import sdpa, triton_attention
 def watched(problem):
     """sdpa, which notes how much memory its worker holds."""
     return Run(sdpa.dense(problem).call, detail=str(psutil.Process().memory_info().rss))
+
+
+def numbered(problem, number):
+    """sdpa, with an option that changes nothing. It notes how much of the GPU's memory is taken."""
+    return Run(sdpa.dense(problem).call, detail=str(torch.cuda.memory_allocated()))
 
 
 def slowable(problem):

@@ -43,6 +43,15 @@ def verdicts(base, new, backend=None):
     return Counter(one["verdict"] for one in points if backend in (None, one["backend"]))
 
 
+def grid_memory(out):
+    words = ["scenario=decode", "model=llama3_70b", "batch=8", "context=4096", *QUICK]
+    for count in (10, 200):
+        grid = [f"backends=[{BACKENDS}:numbered]", f"options.number=range({count})"]
+        seconds(*words, *grid, f"out={out / str(count)}")
+        taken = sweeper.load(out / str(count)).backend_detail.astype(int)
+        print(f"{len(taken)} variants: at most {taken.max() / 2**20:,.0f} MiB as one is prepared")
+
+
 def start_up(_out):
     print(f"--help: {seconds('--help'):.1f} s")
     print(f"list: {seconds('list'):.1f} s")

@@ -6,12 +6,12 @@ other only a small kernel parts the layers, which is what the report's column `a
 """
 
 import random
-import statistics
 import time
 from dataclasses import replace
 from functools import partial
 from itertools import product
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -24,7 +24,9 @@ from sweeper.reporting.rows import complete, grouped
 from sweeper.results.load import load
 from tests.benchmarks.sweeps import seconds
 
-REPLAYS = 25
+# Each capture of a graph keeps a time of its own, up to 1% off the next one's, however often it is
+# replayed. Attention may be a sixth of that time, so one capture could put it 5% off.
+CAPTURES, REPLAYS = 8, 3
 MODELS = {"llama3_8b": "[triton,flash3,xqa]", "gpt_oss_20b": "[triton,vllm_triton,xqa]"}
 # The hidden size, and the MLP's. A dense MLP as wide as eight experts stands for gpt-oss's.
 WIDTHS = {"llama3_8b": (4096, 14336), "gpt_oss_20b": (2880, 8 * 2880)}
@@ -40,7 +42,7 @@ def against_a_graph(out):
     for model, backends in MODELS.items():
         words = [f"model={model}", "tp=1,8", "batch=[8,64]", f"backends={backends}"]
         seconds("step", *words, f"trace={trace}", "trace_samples=1", f"out={out / model}")
-    print("| model | tp | step | backend | the sum, ms | off by | alone, ms | off by |")
+    print("| model | tp | step | backend | " + "the sum, ms | off by | by capture | " * 2)
     for model in MODELS:
         plan = load_plan(out / model)
         for step in steps(complete(records(load(out / model)))):
@@ -54,15 +56,17 @@ def compared(step, backend, plan):
     planning = 0 if backend == "triton" else total.planning[0]
     rows = [row for _, row in step.attention if row["backend"] == backend]
     passes = grouped(rows, lambda row: row["kv_tokens"]).values()  # a prompt has one for each chunk
-    graphs = map(sum, zip(*(graph_us(one, plan) for one in passes), strict=True))
+    graphs = sum(graph_us(one, plan) for one in passes)
     cells = [step.term.setting["model"], step.term.setting["tp"], name(step), backend]
     for summed, real in zip((total.median, total.alone[0]), graphs, strict=True):
-        cells += [f"{(summed - planning) / 1e3:.3f}", f"{(summed - planning) / real - 1:+.1%}"]
+        us = summed - planning
+        cells += [f"{us / 1e3:.3f}", f"{us / real.mean() - 1:+.1%}"]
+        cells += [f"{us / real.max() - 1:+.1%} to {us / real.min() - 1:+.1%}"]
     return f"| {' | '.join(map(str, cells))} |"
 
 
 def graph_us(rows, plan):
-    """What attention adds to one pass: among the model's other kernels, and alone."""
+    """What attention adds to one pass, in each capture: among the other kernels, and alone."""
     groups = [layers_of(row, plan) for row in rows]
     layers = [layer for turn in zip(*(own for _, own in groups), strict=True) for layer in turn]
 
@@ -76,10 +80,13 @@ def graph_us(rows, plan):
 
     in_model = [rest_of_layer(rows[0]) for _ in layers]
     alone = [partial(torch.zeros(1, device="cuda").add_, 1)] * len(layers)
-    graphs = [captured(partial(forward, *how)) for how in product([in_model, alone], [True, False])]
-    times = list(replay_us([graph for graph, _ in graphs]))
-    assert layers[-1][0].error(graphs[2][1]) < 0.05
-    return times[0] - times[1], times[2] - times[3]
+    for between in in_model, alone:
+        forward(between, attend=True)
+    kinds = product([in_model, alone], [True, False], range(CAPTURES))
+    graphs = [captured(partial(forward, between, attend)) for between, attend, _ in kinds]
+    times = replay_us([graph for graph, _ in graphs]).reshape(2, 2, CAPTURES)
+    assert layers[-1][0].error(graphs[0][1]) < 0.05
+    return times[:, 0] - times[:, 1]
 
 
 def rest_of_layer(row):
@@ -151,7 +158,6 @@ def nothing():
 
 
 def captured(work):
-    work()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         out = work()
     return graph, out
@@ -159,6 +165,8 @@ def captured(work):
 
 def replay_us(graphs):
     weights, samples = torch.zeros(2**30, device="cuda"), [[] for _ in graphs]
+    for graph in graphs:  # the first replay also uploads it
+        graph.replay()
     for _ in range(REPLAYS):
         for graph, own in zip(graphs, samples, strict=True):
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -169,4 +177,4 @@ def replay_us(graphs):
             end.synchronize()
             own.append(start.elapsed_time(end) * 1e3)
             time.sleep(own[-1] / 1e6)  # as the runner rests it, to keep it under its power cap
-    return map(statistics.median, samples)
+    return np.median(samples, axis=1)
