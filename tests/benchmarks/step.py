@@ -42,7 +42,8 @@ def against_a_graph(out):
     for model, backends in MODELS.items():
         words = [f"model={model}", "tp=1,8", "batch=[8,64]", f"backends={backends}"]
         seconds("step", *words, f"trace={trace}", "trace_samples=1", f"out={out / model}")
-    print("| model | tp | step | backend | " + "the sum, ms | off by | by capture | " * 2)
+    errors = "off by | by capture"
+    print(f"| model | tp | step | backend | the sum, ms | {errors} | alone, ms | {errors} |")
     for model in MODELS:
         plan = load_plan(out / model)
         for step in steps(complete(records(load(out / model)))):
